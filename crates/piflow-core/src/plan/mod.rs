@@ -1,0 +1,135 @@
+//! What every workflow format compiles to. Aliases, judges, fusion and loops are gone by now.
+
+mod agent;
+mod contract;
+mod ops;
+mod recovery;
+mod transform;
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::agent::*;
+pub use self::contract::*;
+pub use self::ops::*;
+pub use self::recovery::*;
+pub use self::transform::*;
+use crate::token::{Text, Token};
+
+pub const DEFAULT_TIMEOUT_MS: u64 = 1_800_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub profile: Option<String>,
+    pub schedule: Schedule,
+    /// The absolute folder that the plan was compiled from.
+    pub folder: PathBuf,
+    /// Sorted by stage, so every edge points at an earlier node. Ids are unique.
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Schedule {
+    /// A stage starts when the one before it has finished.
+    #[default]
+    Stages,
+    /// A node starts as soon as what it needs has finished.
+    Eager,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    /// A slug, so it is safe as a file name.
+    pub id: String,
+    pub label: String,
+    pub phase: String,
+    /// Counted from 0: one more than the deepest predecessor's.
+    pub stage: u32,
+    /// One edge for each predecessor.
+    pub needs: Vec<Edge>,
+    pub origin: Origin,
+    pub work: Work,
+    pub contract: Contract,
+    pub ops: Ops,
+    /// Wall clock for one attempt, commands included.
+    pub timeout_ms: u64,
+    pub recovery: Recovery,
+    pub verdict: VerdictRule,
+    /// Asked once the node's work, if it has any, has passed its gates.
+    pub question: Option<Question>,
+    /// Set on the clones that a reroute unrolls to.
+    pub round: Option<Round>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub from: String,
+    /// The paths that the predecessor produces and this node reads.
+    pub files: Vec<String>,
+}
+
+/// Where a node was written. A generated node has the origin of the node that it came from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Absolute. Differs from the plan's folder inside a subworkflow.
+    pub template: PathBuf,
+    /// Absolute, and readable by the node.
+    pub folder: PathBuf,
+    /// The text of `node.json`; absent for a node that nobody wrote, such as a judge.
+    pub source: Option<String>,
+    /// Names in `folder` other than `node.json`, the prompt, `judge.md`, the optimizer's notes and
+    /// run leftovers: what a command could run or read, and so part of the reuse key.
+    pub helpers: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    /// The ops and checks are the whole node.
+    #[default]
+    Programmatic,
+    Agent(Box<Agent>),
+}
+
+impl Plan {
+    pub fn node(&self, id: &str) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.id == id)
+    }
+
+    pub fn stages(&self) -> impl Iterator<Item = &[Node]> {
+        self.nodes.chunk_by(|a, b| a.stage == b.stage)
+    }
+}
+
+impl Node {
+    pub fn agent(&self) -> Option<&Agent> {
+        match &self.work {
+            Work::Agent(agent) => Some(agent),
+            Work::Programmatic => None,
+        }
+    }
+
+    /// Everything that the node may write and that is verified afterwards.
+    pub fn write_scope(&self) -> impl Iterator<Item = &Text> {
+        self.contract.owns.iter().chain(&self.contract.artifacts).chain(&self.ops.writes)
+    }
+
+    /// Calls `visit` with each token in every field where tokens resolve.
+    pub fn each_token(&self, visit: &mut dyn FnMut(Token<'_>)) {
+        let mut text = |text: &str| crate::token::tokens(text).for_each(&mut *visit);
+        self.contract.each_text(&mut text);
+        self.ops.each_text(&mut text);
+        if let Some(agent) = self.agent() {
+            agent.each_text(&mut text);
+        }
+        if let Some(question) = &self.question {
+            text(&question.prompt);
+        }
+    }
+}

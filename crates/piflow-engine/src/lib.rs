@@ -1,0 +1,1 @@
+//! Runs a plan: the driver, the journal, attempts and the jail.

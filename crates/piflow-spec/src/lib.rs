@@ -1,0 +1,1 @@
+//! Compiles workflow sources to a plan or to diagnostics.

@@ -1,0 +1,21 @@
+//! The `piflowctl` command.
+
+mod commands;
+mod error;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs workflows of coding agents and MCP tools, jailed and verified on disk.
+#[derive(Parser)]
+#[command(name = "piflowctl", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(error::CommandError::report).into()
+}

@@ -1,0 +1,76 @@
+//! Writing to a terminal or a pipe, with other people's text kept as text.
+
+use std::borrow::Cow;
+use std::io::IsTerminal;
+
+/// `println!` that survives a closed pipe: a run must not die because its reader did.
+macro_rules! say {
+    ($($arg:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stdout(), $($arg)*);
+    }};
+}
+
+/// [`say!`] on stderr.
+macro_rules! complain {
+    ($($arg:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($arg)*);
+    }};
+}
+
+pub(crate) use {complain, say};
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Good,
+    Bad,
+    Notice,
+    Faint,
+}
+
+impl Style {
+    pub fn on_stdout(self, text: &str) -> String {
+        self.paint(text, wants_colour(&std::io::stdout()))
+    }
+
+    pub fn on_stderr(self, text: &str) -> String {
+        self.paint(text, wants_colour(&std::io::stderr()))
+    }
+
+    fn paint(self, text: &str, colour: bool) -> String {
+        let code = match self {
+            Self::Good => "32",
+            Self::Bad => "1;31",
+            Self::Notice => "33",
+            Self::Faint => "2",
+        };
+        if colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
+    }
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Makes text from a user, an agent or a command harmless: control characters other than newline
+/// and tab, and those that reorder a line, are shown escaped.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+/// A word as it has to be typed in a shell, for commands that the user is told to run.
+pub fn shell_word(word: &str) -> String {
+    plain(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
+}

@@ -1,0 +1,3 @@
+//! Tests of the real binary. Each module is named for the behaviour that it covers.
+
+mod project;
