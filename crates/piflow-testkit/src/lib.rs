@@ -1,1 +1,7 @@
 //! Scripted servers and helpers for Piflow's tests.
+
+mod model;
+mod stub_pi;
+
+pub use self::model::{API_KEY, MODELS, ModelServer, PROVIDER, Reply, Request};
+pub use self::stub_pi::install_stub_pi;
