@@ -2,7 +2,14 @@
 //!
 //! Nothing here touches files, clocks or processes: callers pass those in as data.
 
+pub mod json;
 pub mod plan;
 pub mod scope;
+pub mod state;
+pub mod text;
 pub mod token;
+pub mod transform;
 pub mod usage;
+mod verify;
+
+pub use self::verify::{check, json_schema, pattern, returned};

@@ -1,0 +1,90 @@
+//! Reading, writing and looking into JSON, the same way everywhere.
+
+use serde::Serialize;
+use serde::de::Error as _;
+use serde_json::Value;
+
+use crate::text;
+
+/// Strict JSON, after a byte order mark if there is one.
+pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
+    serde_json::from_slice(text::without_mark(bytes).map_err(serde_json::Error::custom)?)
+}
+
+/// Two-space indent, keys in their order, and a final newline.
+pub fn pretty(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("bug: a type does not serialize as JSON") + "\n"
+}
+
+/// The value at a path such as `a.b.0.c`. The empty path is the whole value.
+pub fn dotted<'v>(value: &'v Value, path: &str) -> Option<&'v Value> {
+    if path.is_empty() {
+        return Some(value);
+    }
+    path.split('.').try_fold(value, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        other => other.get(step),
+    })
+}
+
+pub fn dotted_mut<'v>(value: &'v mut Value, path: &str) -> Option<&'v mut Value> {
+    if path.is_empty() {
+        return Some(value);
+    }
+    path.split('.').try_fold(value, |value, step| match value {
+        Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),
+        other => other.get_mut(step),
+    })
+}
+
+/// Deep equality in which `1` and `1.0` are one number.
+pub fn equal(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b)))
+        }
+        _ => left == right,
+    }
+}
+
+/// Compact JSON, short enough for a message.
+pub fn brief(value: &Value) -> String {
+    text::shorten(&value.to_string(), 80).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_is_skipped_and_utf16_is_named() {
+        assert_eq!(parse(b"\xef\xbb\xbf{\r\n\"a\": 1}\r\n").unwrap(), json!({"a": 1}));
+        assert!(parse(b"\xff\xfe{\0}\0").unwrap_err().to_string().contains("UTF-16"));
+    }
+
+    #[test]
+    fn dotted_paths_index_arrays_and_objects() {
+        let value = json!({"a": [{"b": null}], "0": "zero"});
+        assert_eq!(dotted(&value, ""), Some(&value));
+        assert_eq!(dotted(&value, "a.0.b"), Some(&Value::Null));
+        assert_eq!(dotted(&value, "0"), Some(&json!("zero")));
+        for absent in ["a.1", "a.b", "a.0.b.c", "a.", "0.0"] {
+            assert_eq!(dotted(&value, absent), None, "{absent}");
+        }
+    }
+
+    #[test]
+    fn equality_ignores_key_order_and_the_spelling_of_numbers() {
+        assert!(equal(&json!({"a": [1], "b": 2}), &json!({"b": 2.0, "a": [1.0]})));
+        assert!(!equal(&json!(9007199254740993_u64), &json!(9007199254740992_u64)));
+        assert!(!equal(&json!({"a": 1}), &json!({"a": 1, "b": 1})));
+    }
+}

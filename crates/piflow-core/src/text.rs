@@ -1,0 +1,28 @@
+//! Text files as editors really save them.
+
+use std::borrow::Cow;
+
+/// The bytes after a UTF-8 byte order mark. UTF-16 is refused: read as UTF-8, it would contain
+/// none of the words that a check forbids.
+pub fn without_mark(bytes: &[u8]) -> Result<&[u8], &'static str> {
+    match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("the file is UTF-16; save it as UTF-8"),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Ok(rest),
+    }
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
+    without_mark(bytes).map(String::from_utf8_lossy)
+}
+
+pub fn unix_lines(text: &str) -> Cow<'_, str> {
+    if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() }
+}
+
+/// At most `limit` characters, and `…` in place of the rest.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
