@@ -17,5 +17,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    if let Some(exit) = piflow_engine::process::reaper_main() {
+        return exit;
+    }
     Cli::parse().command.run().unwrap_or_else(error::CommandError::report).into()
 }

@@ -1,3 +1,5 @@
 //! Tests of the real binary. Each module is named for the behaviour that it covers.
 
+#[cfg(target_os = "linux")]
+mod jail;
 mod project;

@@ -1,0 +1,94 @@
+//! The parts of the system that every node gets.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::grants::{Access, Grant, entries, is_within, readable};
+
+const SOFTWARE: [&str; 9] = [
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix/store",
+    "/gnu/store",
+    "/snap",
+    "/var/lib/ca-certificates",
+];
+/// Container images often keep the project here, so it is not part of the system.
+const SOURCES: &str = "/usr/src";
+const FACTS: [&str; 6] = [
+    "/dev/random",
+    "/dev/urandom",
+    "/run/systemd/resolve",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm/transparent_hugepage",
+];
+/// Often links that lead out of `/etc`.
+const LINKED_SETTINGS: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"];
+const SINKS: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+
+pub fn grants(hidden: &[PathBuf]) -> Vec<Grant> {
+    let (usr, etc) = (Path::new("/usr"), Path::new("/etc"));
+    let mut reads: Vec<PathBuf> = SOFTWARE.iter().chain(&FACTS).map(PathBuf::from).collect();
+    reads.extend(entries(usr).map(|entry| entry.path()).filter(|path| is_software(path)));
+    reads.extend(LINKED_SETTINGS.iter().filter_map(|path| fs::canonicalize(path).ok()));
+    // Root owns the secrets in `/etc`, so it needs no capability to read them.
+    if !rustix::process::geteuid().is_root() || is_public(etc, &mut reads) {
+        reads.push(etc.to_owned());
+    }
+    let mut grants = readable(reads, hidden);
+    grants.push(Grant { path: etc.to_owned(), access: Access::List });
+    grants.extend(SINKS.iter().map(|path| Grant::write(Path::new(path))));
+    grants
+}
+
+/// Whether [`grants`] covers this path as installed software.
+pub fn is_software(path: &Path) -> bool {
+    (path.starts_with("/usr") && !path.starts_with(SOURCES)) || is_within(path, &SOFTWARE)
+}
+
+/// Whether everybody may read all that is in the folder. If not, adds the parts that they may.
+fn is_public(folder: &Path, public_parts: &mut Vec<PathBuf>) -> bool {
+    let mut whole = true;
+    let mut public = Vec::new();
+    for entry in entries(folder) {
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            continue;
+        }
+        let open_to_all = entry.metadata().ok().filter(|it| it.permissions().mode() & 0o004 != 0);
+        if open_to_all.is_some_and(|it| !it.is_dir() || is_public(&entry.path(), public_parts)) {
+            public.push(entry);
+        } else {
+            whole = false;
+        }
+    }
+    if !whole {
+        public_parts.extend(public.iter().map(fs::DirEntry::path));
+    }
+    whole
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_folder_that_holds_a_secret_is_split() {
+        let etc = tempfile::tempdir().unwrap();
+        for (name, mode) in [("ssl/key", 0o600), ("ssl/cert", 0o644), ("fonts/list", 0o644)] {
+            let path = etc.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::set_permissions(path.parent().unwrap(), fs::Permissions::from_mode(0o755)).unwrap();
+            fs::write(&path, "").unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+        }
+        let mut parts = Vec::new();
+        assert!(!is_public(etc.path(), &mut parts));
+        parts.sort();
+        assert_eq!(parts, [etc.path().join("fonts"), etc.path().join("ssl/cert")]);
+    }
+}

@@ -1,0 +1,112 @@
+//! The pool of reapers of one run.
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::{env, thread};
+
+use super::private::{self, PrivateFolder};
+use super::slot::Slot;
+use super::{Cell, ProcessError};
+use crate::jail::{Confinement, Jail, Sandbox, lock};
+
+/// Dropping the last clone and the last [`Cell`] waits for the reapers to exit, so the run's lock
+/// is free afterwards.
+#[derive(Clone)]
+pub struct Launcher(Arc<Pool>);
+
+pub(super) struct Pool {
+    program: PathBuf,
+    run_lock: Option<OwnedFd>,
+    private_root: PathBuf,
+    next_number: AtomicUsize,
+    idle: Mutex<Vec<Slot>>,
+    pub jail: Option<Arc<Jail>>,
+    pub no_input: File,
+}
+
+impl Launcher {
+    /// `program` is this binary. Every reaper holds `run_lock` until its processes are gone.
+    pub fn new(
+        program: PathBuf,
+        sandbox: Sandbox,
+        run_lock: Option<OwnedFd>,
+    ) -> Result<Self, ProcessError> {
+        let folder = private::root_in(&env::temp_dir());
+        let private_root = private::make_root(&folder)
+            .map_err(|source| ProcessError::PrivateFolder { folder, source })?;
+        let jail = match sandbox {
+            Sandbox::Local => Some(start_jail(&private_root)?),
+            Sandbox::DangerFullAccess => None,
+        };
+        Ok(Self(Arc::new(Pool {
+            program,
+            run_lock,
+            private_root,
+            next_number: AtomicUsize::new(0),
+            idle: Mutex::default(),
+            jail,
+            no_input: File::open("/dev/null").map_err(ProcessError::Pipe)?,
+        })))
+    }
+
+    /// Starts reapers until this many are idle, without waiting for them to be ready.
+    pub fn warm_up(&self, reapers: usize) {
+        let missing = reapers.saturating_sub(lock(&self.0.idle).len());
+        // `cell` meets the same failure, and reports it.
+        for slot in (0..missing).map_while(|_| self.0.new_slot().ok()) {
+            lock(&self.0.idle).insert(0, slot);
+        }
+    }
+
+    /// A place for one attempt, with a clean private home and temporary folder.
+    pub fn cell(&self, mut confinement: Confinement) -> Result<Cell, ProcessError> {
+        confinement.full_access |= self.0.jail.is_none();
+        let mut idle = std::iter::from_fn(|| lock(&self.0.idle).pop());
+        let living = idle.find_map(|mut slot| slot.is_alive().then_some(slot));
+        let slot = living.map_or_else(|| self.0.new_slot(), Ok)?;
+        Ok(Cell::new(Arc::clone(&self.0), slot, confinement))
+    }
+}
+
+impl Pool {
+    pub fn take_back(&self, slot: Slot) {
+        if !slot.busy && slot.folder.furnish().is_ok() {
+            lock(&self.idle).push(slot);
+        }
+    }
+
+    fn new_slot(&self) -> Result<Slot, ProcessError> {
+        let no_folder =
+            |source| ProcessError::PrivateFolder { folder: self.private_root.clone(), source };
+        let numbers = || self.next_number.fetch_add(1, Ordering::Relaxed);
+        let folder = PrivateFolder::claim(&self.private_root, numbers).map_err(no_folder)?;
+        let slot =
+            Slot::start(&self.program, folder, self.run_lock.as_ref().map(AsFd::as_fd)).map_err(
+                |source| ProcessError::ReaperNotStarted { program: self.program.clone(), source },
+            )?;
+        slot.folder.furnish().map_err(no_folder)?;
+        Ok(slot)
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // All of them first, so that they clean up side by side.
+        lock(&self.idle).iter().for_each(Slot::dismiss);
+    }
+}
+
+fn start_jail(private_root: &Path) -> Result<Arc<Jail>, ProcessError> {
+    // Another driver may have no `TMPDIR`, and its nodes' folders are to be hidden too.
+    let mut hidden = vec![private_root.to_owned(), private::root_in(Path::new("/tmp"))];
+    hidden.dedup();
+    let jail = Arc::new(Jail::new(hidden).map_err(ProcessError::NoJail)?);
+    let surveyor = Arc::clone(&jail);
+    // A head start on the survey of the system. The first node makes it otherwise, and reports
+    // any failure.
+    let _ = thread::Builder::new().spawn(move || drop(surveyor.blank()));
+    Ok(jail)
+}
