@@ -1,5 +1,7 @@
 //! Scripted servers and helpers for Piflow's tests.
 
+mod loopback;
+pub mod mcp;
 mod model;
 mod stub_pi;
 

@@ -1,0 +1,108 @@
+//! The echo server over the HTTP transport of 2025, with sessions and faults.
+//!
+//! Three more tools can be called: `send_invoice` never answers, `cut_off` ends its stream without
+//! an answer, and `status` answers with the HTTP status in its argument `code`. Besides `/mcp`, it
+//! takes webhooks: `/hook/<status>/…` answers with that status, and points at `/hook/200/moved`.
+
+use std::sync::{Arc, Mutex};
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use serde_json::Value;
+
+use super::echo;
+use crate::loopback::Loopback;
+
+const SESSION: &str = "mcp-session-id";
+
+/// Stops when dropped.
+pub struct HttpStub {
+    server: Loopback,
+    shared: Arc<Mutex<Shared>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Post {
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+#[derive(Default)]
+struct Shared {
+    sessions: usize,
+    /// Sessions up to this number have expired.
+    expired: usize,
+    received: Vec<Post>,
+}
+
+impl HttpStub {
+    pub fn start() -> Self {
+        let shared = Arc::<Mutex<Shared>>::default();
+        let app = axum::Router::new().route("/mcp", post(mcp)).route("/hook/{code}/{key}", post(hook));
+        Self { server: Loopback::serve(app.with_state(shared.clone())), shared }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.server.address)
+    }
+
+    /// From now on, the sessions opened so far are answered with 404.
+    pub fn expire_sessions(&self) {
+        let mut shared = self.shared.lock().unwrap();
+        shared.expired = shared.sessions;
+    }
+
+    pub fn sessions(&self) -> usize {
+        self.shared.lock().unwrap().sessions
+    }
+
+    /// The tool calls that ran, and the webhooks.
+    pub fn received(&self) -> Vec<Post> {
+        self.shared.lock().unwrap().received.clone()
+    }
+}
+
+async fn mcp(
+    State(shared): State<Arc<Mutex<Shared>>>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    let session = {
+        let mut shared = shared.lock().unwrap();
+        let mut session = headers.get(SESSION).map_or(0, |id| id.to_str().unwrap().parse().unwrap());
+        if body["method"] == "initialize" {
+            shared.sessions += 1;
+            session = shared.sessions;
+        }
+        if session <= shared.expired {
+            return StatusCode::NOT_FOUND.into_response();
+        }
+        if body["method"] == "tools/call" {
+            shared.received.push(Post { headers, body: body.clone() });
+        }
+        session
+    };
+    match (body["params"]["name"].as_str(), echo::answer(&body)) {
+        (Some("send_invoice"), _) => std::future::pending().await,
+        (Some("cut_off"), _) => ([("content-type", "text/event-stream")], ": bye\n\n").into_response(),
+        (Some("status"), _) => {
+            let code = body["params"]["arguments"]["code"].as_u64().unwrap();
+            StatusCode::from_u16(code.try_into().unwrap()).unwrap().into_response()
+        }
+        (_, Some(response)) => ([(SESSION, session.to_string())], Json(response)).into_response(),
+        (_, None) => StatusCode::ACCEPTED.into_response(),
+    }
+}
+
+async fn hook(
+    State(shared): State<Arc<Mutex<Shared>>>,
+    Path((code, _key)): Path<(u16, String)>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    shared.lock().unwrap().received.push(Post { headers, body });
+    (StatusCode::from_u16(code).unwrap(), [("location", "/hook/200/moved")]).into_response()
+}
