@@ -3,3 +3,5 @@
 #[cfg(target_os = "linux")]
 mod jail;
 mod project;
+#[cfg(target_os = "linux")]
+mod tools;

@@ -33,7 +33,8 @@ pub(crate) fn headers(pairs: Vec<(String, String)>) -> Result<HeaderMap, String>
         let mut value = HeaderValue::from_str(value.trim())
             .map_err(|_| format!("the header {name:?} holds a line break or control character"))?;
         value.set_sensitive(true);
-        let name = HeaderName::try_from(&name).map_err(|_| format!("{name:?} is no header name"))?;
+        let name =
+            HeaderName::try_from(&name).map_err(|_| format!("{name:?} is no header name"))?;
         Ok((name, value))
     };
     pairs.into_iter().map(header).collect()

@@ -1,5 +1,12 @@
 //! Runs a plan: the driver, the journal, attempts and the jail.
 
+mod http;
 pub mod jail;
+pub mod mcp;
+pub mod notify;
 pub mod process;
+pub mod runtime;
 pub mod secrets;
+pub mod skill;
+pub mod tools;
+mod variables;

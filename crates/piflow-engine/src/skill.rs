@@ -65,7 +65,8 @@ fn addresses(text: &str, key: &str) -> Result<Option<Vec<String>>, String> {
     let continues = |line: &&str| line.is_empty() || line.starts_with([' ', '\t', '-', '#', ']']);
     let entry: Vec<&str> = [first].into_iter().chain(lines.take_while(continues)).collect();
 
-    let wrong = || format!("`{key}` must be a list of tool addresses, such as [read, mcp.docs:find]");
+    let wrong =
+        || format!("`{key}` must be a list of tool addresses, such as [read, mcp.docs:find]");
     let entry: Value = serde_saphyr::from_str(&entry.join("\n")).map_err(|_| wrong())?;
     match &entry[key] {
         // Other agents' skills use a map under `requires` for the programs that they need.

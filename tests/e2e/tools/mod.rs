@@ -46,7 +46,14 @@ impl Bench {
             secrets: Secrets::default(),
             log_folder: project.root.join("logs"),
         });
-        Self { pool: Pool::new(host.clone()), host, stop: StopSignal::default(), stub, work, project }
+        Self {
+            pool: Pool::new(host.clone()),
+            host,
+            stop: StopSignal::default(),
+            stub,
+            work,
+            project,
+        }
     }
 
     /// The deadline only ends a hung test.

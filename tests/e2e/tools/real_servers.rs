@@ -35,7 +35,9 @@ fn exercise_everything(bench: &Bench, server: &Server) {
     let tools = bench.tools(server).unwrap();
     let weather = Tool::find(&tools, "stub", "get-structured-content").unwrap();
     assert!(weather.output_schema.as_ref().unwrap()["properties"].get("humidity").is_some());
-    assert!(bench.value(server, &weather.name, json!({"location": "Chicago"}))["humidity"].is_number());
+    assert!(
+        bench.value(server, &weather.name, json!({"location": "Chicago"}))["humidity"].is_number()
+    );
     assert_eq!(bench.value(server, "echo", json!({"message": "hi"})), "Echo: hi");
     let outcome = server.call("get-sum", json!({"a": "one"}), bench.limit());
     assert!(matches!(outcome, Outcome::Failed(_)), "{outcome:?}");
@@ -50,7 +52,8 @@ fn everything_works_over_stdio_also_in_the_jail() {
 
     let mut tools = allowing(&["mcp.jailed:get-sum"]);
     tools.servers.insert("jailed".into(), definition);
-    let reply = bench.bind(&tools).unwrap().call("jailed_get_sum", json!({"a": 2, "b": 3}), &bench.stop);
+    let reply =
+        bench.bind(&tools).unwrap().call("jailed_get_sum", json!({"a": 2, "b": 3}), &bench.stop);
     assert_eq!(reply.text, "The sum of 2 and 3 is 5.");
 }
 

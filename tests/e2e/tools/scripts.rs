@@ -23,7 +23,10 @@ fn arguments_become_flags_that_no_shell_reads() {
 fn json_input_arrives_on_stdin() {
     let arguments = json!({"topic": "tides\n", "depth": 9007199254740993_u64});
     let manifest = json!({"exec": {"input": "json"}});
-    assert_eq!(done(call(&Bench::new(), "[ $# = 0 ] && cat", manifest, arguments.clone())), arguments);
+    assert_eq!(
+        done(call(&Bench::new(), "[ $# = 0 ] && cat", manifest, arguments.clone())),
+        arguments
+    );
 }
 
 #[test]

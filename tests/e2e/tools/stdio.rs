@@ -116,7 +116,8 @@ fn a_server_that_dies_in_a_call_is_quoted_and_started_again() {
 #[test]
 fn a_server_that_cannot_get_ready_says_why() {
     let bench = Bench::new();
-    let why = |definition| not_executed(bench.server(definition).call("echo", json!({}), bench.limit()));
+    let why =
+        |definition| not_executed(bench.server(definition).call("echo", json!({}), bench.limit()));
     mentions(&why(bench.stub.definition("dies")), &["no database is configured"]);
     mentions(&why(bench.stub.definition("repeats-cursor")), &["repeats a cursor"]);
     mentions(&why(json!({"command": "no-such-server"})), &["`stub`", "no-such-server"]);

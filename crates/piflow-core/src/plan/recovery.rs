@@ -1,5 +1,7 @@
 //! What happens when a node fails, and the gates that can say no to one that did not.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -44,6 +46,15 @@ pub struct Notify {
     pub payload: Option<Value>,
     /// Which outcomes are announced.
     pub when: super::When,
+}
+
+/// A webhook that `notify` posts to. `${VAR}` in its strings is expanded when it is used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Channel {
+    pub url: String,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
 }
 
 /// How a verdict written by the node itself bears on its status.

@@ -108,7 +108,10 @@ impl Connection {
             Ok(Err(failure)) => failure,
             Err(interrupted) => {
                 let allowance = format!("its startupTimeoutMs is {}", startup.as_millis());
-                Failure::new(Kind::Unanswered, format!("was not ready when {interrupted} ({allowance})"))
+                Failure::new(
+                    Kind::Unanswered,
+                    format!("was not ready when {interrupted} ({allowance})"),
+                )
             }
         };
         Err((remote.explain(&failure), failure.kind))
@@ -130,7 +133,8 @@ impl Connection {
                         more.request_state
                     }
                     CallToolResponse::InputRequired(_) => {
-                        let words = "asks for input from a person or a model, and none can be given";
+                        let words =
+                            "asks for input from a person or a model, and none can be given";
                         return Err(Failure::new(Kind::Answered, words));
                     }
                     _ => None,
@@ -154,7 +158,9 @@ impl Connection {
         match failure.kind {
             Kind::Answered => Outcome::Failed(reason),
             Kind::Refused | Kind::NotSent if !begun => Outcome::NotExecuted(reason),
-            Kind::Refused | Kind::NotSent | Kind::Lost | Kind::Unanswered => Outcome::Unknown(reason),
+            Kind::Refused | Kind::NotSent | Kind::Lost | Kind::Unanswered => {
+                Outcome::Unknown(reason)
+            }
         }
     }
 
@@ -165,7 +171,8 @@ impl Connection {
             // After a restart many HTTP servers answer an old session with an error, not with 404.
             Kind::Answered | Kind::Refused => {
                 let words = failure.words.to_lowercase();
-                self.remote.process.is_none() && (words.contains("session") || words.contains("http 400"))
+                self.remote.process.is_none()
+                    && (words.contains("session") || words.contains("http 400"))
             }
             Kind::Unanswered => false,
         }

@@ -69,7 +69,14 @@ impl Definition {
             Some(Some(millis)) => Duration::from_millis(millis),
             Some(None) => return Err(Mistake::new("startupTimeoutMs", "must be a whole number")),
         };
-        Ok(Self { name: name.into(), place, trust, syntax, transport: fields.transport()?, startup })
+        Ok(Self {
+            name: name.into(),
+            place,
+            trust,
+            syntax,
+            transport: fields.transport()?,
+            startup,
+        })
     }
 }
 
@@ -122,12 +129,18 @@ impl Fields<'_> {
     }
 
     fn list(&self, field: &'static str) -> Result<Vec<String>, Mistake> {
-        self.read(field, "must be a list of strings", |it| it.as_array()?.iter().map(word).collect())
+        self.read(field, "must be a list of strings", |it| {
+            it.as_array()?.iter().map(word).collect()
+        })
     }
 
     fn pairs(&self, field: &'static str) -> Result<Vec<(String, String)>, Mistake> {
         self.read(field, "must be an object of strings", |value| {
-            value.as_object()?.iter().map(|(key, value)| Some((key.clone(), word(value)?))).collect()
+            value
+                .as_object()?
+                .iter()
+                .map(|(key, value)| Some((key.clone(), word(value)?)))
+                .collect()
         })
     }
 
@@ -137,7 +150,9 @@ impl Fields<'_> {
         problem: &str,
         decode: impl FnOnce(&Value) -> Option<T>,
     ) -> Result<T, Mistake> {
-        self.get(field).map_or(Some(T::default()), decode).ok_or_else(|| Mistake::new(field, problem))
+        self.get(field)
+            .map_or(Some(T::default()), decode)
+            .ok_or_else(|| Mistake::new(field, problem))
     }
 }
 

@@ -28,7 +28,11 @@ struct Expander<'a> {
 }
 
 impl Endpoint {
-    pub fn new(definition: &Definition, host: &Host, credentials: &Secrets) -> Result<Self, String> {
+    pub fn new(
+        definition: &Definition,
+        host: &Host,
+        credentials: &Secrets,
+    ) -> Result<Self, String> {
         let expander = Expander { syntax: definition.syntax, secrets: &host.secrets, credentials };
         match &definition.transport {
             Transport::Http { url, headers } => Ok(Self::Http {
@@ -53,7 +57,7 @@ impl Endpoint {
                     program: command.into(),
                     args: args.collect::<Result<_, _>>()?,
                     env: own.collect(),
- withheld,
+                    withheld,
                     cwd,
                     ..Launch::default()
                 };
@@ -79,10 +83,14 @@ impl Expander<'_> {
         variables::expand(text, self.syntax, look_up).map_err(|unset| unset.to_string())
     }
 
-    fn pairs(&self, pairs: &[(String, String)], guarded: bool) -> Result<Vec<(String, String)>, String> {
+    fn pairs(
+        &self,
+        pairs: &[(String, String)],
+        guarded: bool,
+    ) -> Result<Vec<(String, String)>, String> {
         let pair = |(key, value): &(String, String)| {
-            let is_credential = key.eq_ignore_ascii_case("authorization")
-                || secrets::is_secret_name(key);
+            let is_credential =
+                key.eq_ignore_ascii_case("authorization") || secrets::is_secret_name(key);
             let value = self.text(value, guarded || is_credential, &[])?;
             if is_credential {
                 // It may be written out in the file, and follow a scheme such as `Bearer`.

@@ -61,7 +61,8 @@ impl Process {
             process.drain(stderr.into(), log)?;
             io::Result::Ok((Receiver::from_owned_fd(stdout)?, Sender::from_owned_fd(stdin)?))
         };
-        let (stdout, stdin) = connect().map_err(|error| format!("cannot use its pipes: {error}"))?;
+        let (stdout, stdin) =
+            connect().map_err(|error| format!("cannot use its pipes: {error}"))?;
         Ok((process, stdout, stdin))
     }
 

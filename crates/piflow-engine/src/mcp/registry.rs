@@ -104,7 +104,12 @@ impl Source<'_> {
         })
     }
 
-    fn definition(&self, name: &str, entry: &RawValue, workspace: &Path) -> Result<Definition, String> {
+    fn definition(
+        &self,
+        name: &str,
+        entry: &RawValue,
+        workspace: &Path,
+    ) -> Result<Definition, String> {
         let authored = serde_json::from_str(entry.get())
             .map_err(|error| format!("{}: MCP server `{name}`: {error}", self.place(entry)))?;
         let syntax = match self.layout {
@@ -168,7 +173,10 @@ mod tests {
             ("{\"mcpServers\": {\n\"a\": {},\n}}", ".mcp.json:3: not valid JSON"),
             ("{\"servers\": {}}", ".mcp.json:1: the servers belong in an object named"),
             ("{\"mcpServers\":\n[]}", ".mcp.json:2: expected an object"),
-            ("{\"mcpServers\": {\n\"a\": {}}}", ".mcp.json:2: MCP server `a`: `command` is missing"),
+            (
+                "{\"mcpServers\": {\n\"a\": {}}}",
+                ".mcp.json:2: MCP server `a`: `command` is missing",
+            ),
             (
                 "{\"mcpServers\": {\"a\": {\n\"command\": \"x\",\n\"args\": \"hunter2\"}}}",
                 ".mcp.json:3: MCP server `a`: `args` must be a list of strings",

@@ -93,13 +93,15 @@ impl Server {
 
     async fn connect(&self, limit: Limit<'_>) -> Result<Arc<Connection>, String> {
         self.check(limit)?;
-        let mut current = limit.run(self.connection.lock()).await.map_err(|why| self.uncalled(why))?;
+        let mut current =
+            limit.run(self.connection.lock()).await.map_err(|why| self.uncalled(why))?;
         if let Some(connection) = current.as_ref().filter(|it| it.is_usable()) {
             return Ok(connection.clone());
         }
         // The old process goes first, in case it holds a port or a lock.
         *current = None;
-        let opened = Connection::open(&self.definition, &self.host, &self.credentials, limit).await?;
+        let opened =
+            Connection::open(&self.definition, &self.host, &self.credentials, limit).await?;
         Ok(current.insert(Arc::new(opened)).clone())
     }
 

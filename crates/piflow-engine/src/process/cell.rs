@@ -137,6 +137,7 @@ impl Cell {
             Some(Admission { ruleset, environment, loans }) => (Some(ruleset), environment, loans),
             None => (None, env::vars_os().collect(), Loans::new()),
         };
+        environment.retain(|name, _| !launch.withheld.contains(name));
         environment.insert("PWD".into(), launch.cwd.clone().into());
         environment.extend(launch.env.iter().cloned());
         let command = CommandLine::new(&file, &launch.cwd, &launch.args, &environment)

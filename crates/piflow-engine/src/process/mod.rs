@@ -32,6 +32,8 @@ pub struct Launch {
     pub cwd: PathBuf,
     /// On top of what the cell provides.
     pub env: Vec<(OsString, OsString)>,
+    /// Names to take out of what the cell provides.
+    pub withheld: Vec<OsString>,
     /// Written, then closed.
     pub stdin: Vec<u8>,
     pub extra_reads: Vec<PathBuf>,

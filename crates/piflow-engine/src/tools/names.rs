@@ -46,7 +46,9 @@ pub(super) fn assign(addresses: &[ToolAddress]) -> Result<Vec<String>, String> {
         let taken = owners.get(&name).is_some_and(|owner| *owner != address);
         match prefix(address) {
             Some(prefix) if reserved || taken => name = valid(&format!("{prefix}{name}")),
-            None if reserved => return Err(format!("`{address}` takes the engine's own tool name")),
+            None if reserved => {
+                return Err(format!("`{address}` takes the engine's own tool name"));
+            }
             Some(_) | None => {}
         }
         match owners.insert(name.clone(), address) {
@@ -84,7 +86,8 @@ fn plain_name(address: &ToolAddress) -> String {
     match address {
         ToolAddress::Builtin(name) | ToolAddress::Script(name) => name.clone(),
         ToolAddress::SubmitResult => SUBMIT.into(),
-        ToolAddress::Mcp { server: owner, tool } | ToolAddress::OpenClaw { plugin: owner, tool } => {
+        ToolAddress::Mcp { server: owner, tool }
+        | ToolAddress::OpenClaw { plugin: owner, tool } => {
             format!("{owner}_{tool}").replace('-', "_")
         }
     }

@@ -67,6 +67,8 @@ impl Script {
     pub fn load(folder: &Path, name: &str) -> Result<Self, String> {
         let file = folder.join(MANIFEST);
         let read = || {
+            // The jail grants nothing through a link.
+            let folder = &folder.canonicalize().map_err(|error| error.to_string())?;
             let content = fs::read(&file).map_err(|error| error.to_string())?;
             let manifest = json::parse(&content).map_err(|error| error.to_string())?;
             let manifest = serde_path_to_error::deserialize(manifest);
@@ -102,7 +104,17 @@ impl Script {
         }
         let input = exec.input.or(input).unwrap_or(Input::Flags);
         let timeout = Duration::from_millis(exec.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
-        Ok(Self { name, description, parameters, schema, program, leading_args, reads, input, timeout })
+        Ok(Self {
+            name,
+            description,
+            parameters,
+            schema,
+            program,
+            leading_args,
+            reads,
+            input,
+            timeout,
+        })
     }
 
     pub fn call(&self, arguments: Value, host: &Host, limit: Limit) -> Outcome {
@@ -161,9 +173,8 @@ impl Script {
             let parts = [format!("{name} {what}"), said, complained, denial.unwrap_or_default()];
             parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
         };
-        let too_much = || {
-            Outcome::Unknown(format!("{name} printed more than {} MiB", MAX_RESULT_BYTES >> 20))
-        };
+        let too_much =
+            || Outcome::Unknown(format!("{name} printed more than {} MiB", MAX_RESULT_BYTES >> 20));
         Ok(match exit {
             Ok(Exit::Stopped) => too_much(),
             Ok(_) if stdout.len() > MAX_RESULT_BYTES => too_much(),
@@ -173,7 +184,9 @@ impl Script {
             }
             Ok(Exit::Code(code)) => Outcome::Failed(explain(format!("exited with code {code}"))),
             Ok(Exit::NotStarted(why)) => return Err(format!("{name} was not started: {why}")),
-            Ok(Exit::Signal(signal)) => Outcome::Unknown(explain(format!("died of signal {signal}"))),
+            Ok(Exit::Signal(signal)) => {
+                Outcome::Unknown(explain(format!("died of signal {signal}")))
+            }
             Ok(Exit::TimedOut | Exit::Stalled) => Outcome::Unknown(explain(format!(
                 "timed out (its exec.timeoutMs is {})",
                 self.timeout.as_millis()
@@ -186,8 +199,10 @@ impl Script {
 
 fn flags(arguments: &Map<String, Value>, takes_subcommand: bool) -> Vec<String> {
     let subcommand = arguments.get(SUBCOMMAND).filter(|_| takes_subcommand);
-    let mut words: Vec<String> = subcommand.map(|it| token::render(it).into()).into_iter().collect();
-    for (key, value) in arguments.iter().filter(|(key, _)| !takes_subcommand || *key != SUBCOMMAND) {
+    let mut words: Vec<String> =
+        subcommand.map(|it| token::render(it).into()).into_iter().collect();
+    for (key, value) in arguments.iter().filter(|(key, _)| !takes_subcommand || *key != SUBCOMMAND)
+    {
         words.extend([format!("--{key}"), token::render(value).into()]);
     }
     words

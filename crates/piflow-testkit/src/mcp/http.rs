@@ -41,7 +41,8 @@ struct Shared {
 impl HttpStub {
     pub fn start() -> Self {
         let shared = Arc::<Mutex<Shared>>::default();
-        let app = axum::Router::new().route("/mcp", post(mcp)).route("/hook/{code}/{key}", post(hook));
+        let app =
+            axum::Router::new().route("/mcp", post(mcp)).route("/hook/{code}/{key}", post(hook));
         Self { server: Loopback::serve(app.with_state(shared.clone())), shared }
     }
 
@@ -72,7 +73,8 @@ async fn mcp(
 ) -> Response {
     let session = {
         let mut shared = shared.lock().unwrap();
-        let mut session = headers.get(SESSION).map_or(0, |id| id.to_str().unwrap().parse().unwrap());
+        let mut session =
+            headers.get(SESSION).map_or(0, |id| id.to_str().unwrap().parse().unwrap());
         if body["method"] == "initialize" {
             shared.sessions += 1;
             session = shared.sessions;
@@ -87,7 +89,9 @@ async fn mcp(
     };
     match (body["params"]["name"].as_str(), echo::answer(&body)) {
         (Some("send_invoice"), _) => std::future::pending().await,
-        (Some("cut_off"), _) => ([("content-type", "text/event-stream")], ": bye\n\n").into_response(),
+        (Some("cut_off"), _) => {
+            ([("content-type", "text/event-stream")], ": bye\n\n").into_response()
+        }
         (Some("status"), _) => {
             let code = body["params"]["arguments"]["code"].as_u64().unwrap();
             StatusCode::from_u16(code.try_into().unwrap()).unwrap().into_response()

@@ -71,7 +71,10 @@ while IFS= read -r line; do
             result '{"tools":['"$(tools send_invoice crash flood long huge reveal read_file put_off)"']}' ;;
         *:tools/list:*)
             result '{"tools":['"$echo_tool,$(tools ledger open_count nothing picture)"'],"nextCursor":"2"}' ;;
-        "$mode":tools/call:*) field name; note "$value"; call "$value" ;;
+        "$mode":tools/call:*)
+            name=${line%%\",\"arguments\"*}
+            note "${name##*\"}"
+            call "${name##*\"}" ;;
     esac
 done
 [ "$mode" != stubborn ] || exec sleep 600
