@@ -92,8 +92,7 @@ impl Secrets {
     }
 
     fn add_variable(&self, name: &str, value: &str) {
-        let names_a_file = || value.starts_with('/') && Path::new(value).exists();
-        if is_secret_name(name) && !names_a_file() {
+        if is_secret_name(name) && !names_a_file(value) {
             self.add(value);
         }
         url_passwords(value).for_each(|password| self.add(password));
@@ -181,7 +180,11 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
     !name.starts_with("GIT_CONFIG_KEY_") && name.split(['_', '-', '.', ':']).any(is_secret_word)
 }
 
-fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn names_a_file(value: &str) -> bool {
+    value.starts_with('/') && Path::new(value).exists()
+}
+
+pub(crate) fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
     text.split("://").skip(1).filter_map(|rest| {
         let authority = rest.split(['/', ' ']).next()?;
         Some(authority.rsplit_once('@')?.0.split_once(':')?.1)

@@ -1,8 +1,6 @@
 //! Environment variables in the settings of MCP servers and notification channels.
 
-use std::path::Path;
-
-use crate::secrets::Secrets;
+use crate::secrets::{self, Secrets};
 
 /// Variables that say who and where the user is. Masking them would garble logs and hide nothing.
 const PUBLIC: [&str; 5] = ["PATH", "USER", "LOGNAME", "LANG", "TZ"];
@@ -56,8 +54,7 @@ pub(crate) fn expand(
 /// Reads a variable, and has its value masked from now on unless it is plainly no secret.
 pub(crate) fn from_environment(name: &str, secrets: &Secrets) -> Option<String> {
     let value = std::env::var(name).ok()?;
-    let is_path = value.starts_with('/') && Path::new(&value).exists();
-    if !is_path && !PUBLIC.contains(&name) {
+    if !secrets::names_a_file(&value) && !PUBLIC.contains(&name) {
         secrets.add(&value);
     }
     Some(value)

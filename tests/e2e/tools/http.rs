@@ -48,17 +48,18 @@ fn only_a_refusal_counts_as_not_executed() {
 fn a_call_that_loses_its_session_or_its_server_is_unknown() {
     let (bench, stub) = (Bench::new(), HttpStub::start());
     let server = bench.server(json!({"url": stub.url("/mcp")}));
-    let invoice = || server.call("send_invoice", json!({}), bench.limit());
+    let call = |tool| server.call(tool, json!({}), bench.limit());
     std::thread::scope(|scope| {
-        let in_flight = scope.spawn(invoice);
+        let in_flight = scope.spawn(|| call("stream_on"));
         wait_until("the call arrives", || stub.received().len() == 1);
         stub.expire_sessions();
         bench.value(&server, "echo", json!({}));
-        unknown(in_flight.join().unwrap());
-        assert_eq!(stub.received().len(), 2);
+        mentions(&unknown(in_flight.join().unwrap()), &["ended the session"]);
+        mentions(&unknown(call("lose_session")), &["ended the session"]);
+        assert_eq!(stub.received().len(), 3);
 
-        let in_flight = scope.spawn(invoice);
-        wait_until("the call arrives", || stub.received().len() == 3);
+        let in_flight = scope.spawn(|| call("send_invoice"));
+        wait_until("the call arrives", || stub.received().len() == 4);
         drop(stub);
         mentions(&unknown(in_flight.join().unwrap()), &["dropped the connection"]);
     });

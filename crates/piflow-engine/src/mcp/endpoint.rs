@@ -1,7 +1,6 @@
 //! A definition with its variables expanded, and its secrets made known.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use reqwest::Url;
 use reqwest::header::HeaderMap;
@@ -50,12 +49,11 @@ impl Endpoint {
                 let cwd = cwd.as_ref().map(|cwd| expander.text(cwd, false, &[])).transpose()?;
                 let cwd = cwd.map_or_else(|| base.clone(), |cwd| base.join(cwd));
                 let command = expander.text(command, false, &[])?;
-                let args = args.iter().map(|arg| expander.text(arg, false, env).map(Into::into));
                 let own = expander.pairs(env, false)?.into_iter();
                 let own = own.map(|(name, value)| (name.into(), value.into()));
                 let launch = Launch {
                     program: command.into(),
-                    args: args.collect::<Result<_, _>>()?,
+                    args: expander.args(args, env)?,
                     env: own.collect(),
                     withheld,
                     cwd,
@@ -89,34 +87,56 @@ impl Expander<'_> {
         guarded: bool,
     ) -> Result<Vec<(String, String)>, String> {
         let pair = |(key, value): &(String, String)| {
-            let is_credential =
-                key.eq_ignore_ascii_case("authorization") || secrets::is_secret_name(key);
-            let value = self.text(value, guarded || is_credential, &[])?;
-            if is_credential {
-                // It may be written out in the file, and follow a scheme such as `Bearer`.
-                self.add_credential(value.split_once(' ').map_or(&value, |(_, rest)| rest));
-            }
+            let value = self.text(value, guarded || names_credential(key), &[])?;
+            self.note(key, &value);
             Ok((key.clone(), value))
         };
         pairs.iter().map(pair).collect()
     }
 
+    fn args(&self, args: &[String], own: &[(String, String)]) -> Result<Vec<OsString>, String> {
+        let args: Vec<_> =
+            args.iter().map(|arg| self.text(arg, false, own)).collect::<Result<_, _>>()?;
+        let mut flag = "";
+        for arg in &args {
+            match arg.split_once('=').filter(|_| arg.starts_with('-')) {
+                Some((flag, value)) => self.note(flag, value),
+                None if arg.starts_with('-') => {}
+                None => self.note(flag, arg),
+            }
+            flag = if arg.starts_with('-') && !arg.contains('=') { arg } else { "" };
+        }
+        Ok(args.into_iter().map(Into::into).collect())
+    }
+
+    /// Finds a credential that is written out in the file, under a name or inside a URL.
+    fn note(&self, name: &str, value: &str) {
+        if names_credential(name) {
+            self.add_credential(value);
+            // Servers also repeat a token without the scheme before it, such as `Bearer`.
+            self.add_credential(value.split_once(' ').map_or(value, |(_, rest)| rest));
+        }
+        secrets::url_passwords(value).for_each(|password| self.add_credential(password));
+    }
+
     fn add_credential(&self, value: &str) {
-        if !(value.starts_with('/') && Path::new(value).exists()) {
+        if !secrets::names_a_file(value) {
             self.secrets.add(value);
             self.credentials.add(value);
         }
     }
 }
 
-/// Whether `value` is shaped like a generated key or holds a URL's password, whatever its name.
+fn names_credential(name: &str) -> bool {
+    name.eq_ignore_ascii_case("authorization") || secrets::is_secret_name(name)
+}
+
+/// Whether `value` has the long unbroken run of letters and digits that a generated key has.
 fn looks_random(value: &str) -> bool {
-    let has_password = Url::parse(value).is_ok_and(|url| url.password().is_some());
-    let is_key = value.len() >= 16
-        && value.contains(|c: char| c.is_ascii_digit())
-        && value.contains(|c: char| c.is_ascii_alphabetic())
-        && !value.contains([' ', ':']);
-    has_password || is_key
+    value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
+        let digits = run.bytes().filter(u8::is_ascii_digit).count();
+        run.len() >= 16 && (1..run.len()).contains(&digits)
+    })
 }
 
 /// An unjailed server inherits the environment but for these. It gets only the keys in its `env`.
@@ -127,4 +147,36 @@ fn secret_variables() -> Vec<OsString> {
         known.mask(&value) != value
     };
     std::env::vars_os().filter(is_secret).map(|(name, _)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_written_out_in_arguments_are_found() {
+        let (secrets, credentials) = (&Secrets::default(), &Secrets::default());
+        let args = "--api-key first-one folder --token=second-one server pg://me:third-one@db";
+        let list: Vec<String> = args.split(' ').map(Into::into).collect();
+        Expander { syntax: Syntax::Braced, secrets, credentials }.args(&list, &[]).unwrap();
+        assert_eq!(
+            credentials.mask(args),
+            "--api-key *** folder --token=*** server pg://me:***@db"
+        );
+    }
+
+    #[test]
+    fn a_servers_own_variable_stays_off_its_command_line() {
+        let secrets = &Secrets::default();
+        let expander = Expander { syntax: Syntax::Braced, secrets, credentials: secrets };
+        let (args, own) = (["Auth:${OWN_LOGIN}".to_owned()], [("OWN_LOGIN".into(), "x".into())]);
+        assert_eq!(expander.args(&args, &own).unwrap(), ["Auth:${OWN_LOGIN}"]);
+        assert!(expander.args(&args, &[]).is_err());
+    }
+
+    #[test]
+    fn a_setting_is_not_taken_for_a_key() {
+        assert!(looks_random("xx_4f9c2b7e1a6d8035"));
+        assert!(!looks_random("billing-project-20270102") && !looks_random("internationalisation"));
+    }
 }

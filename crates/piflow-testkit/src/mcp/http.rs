@@ -1,12 +1,20 @@
 //! The echo server over the HTTP transport of 2025, with sessions and faults.
 //!
-//! Three more tools can be called: `send_invoice` never answers, `cut_off` ends its stream without
-//! an answer, and `status` answers with the HTTP status in its argument `code`. Besides `/mcp`, it
-//! takes webhooks: `/hook/<status>/…` answers with that status, and points at `/hook/200/moved`.
+//! | Unlisted tool | Does |
+//! |---|---|
+//! | `send_invoice` | never answers |
+//! | `stream_on` | opens a stream and never answers on it |
+//! | `cut_off` | ends its stream without an answer |
+//! | `lose_session` | the same, but invites a resume and answers that with 404 |
+//! | `status` | answers with the HTTP status in its argument `code` |
+//!
+//! It takes webhooks too: `/hook/<status>/…` answers with that status, and points at
+//! `/hook/200/moved`.
 
 use std::sync::{Arc, Mutex};
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -17,6 +25,7 @@ use super::echo;
 use crate::loopback::Loopback;
 
 const SESSION: &str = "mcp-session-id";
+const STREAM: [(&str, &str); 1] = [("content-type", "text/event-stream")];
 
 /// Stops when dropped.
 pub struct HttpStub {
@@ -41,8 +50,9 @@ struct Shared {
 impl HttpStub {
     pub fn start() -> Self {
         let shared = Arc::<Mutex<Shared>>::default();
-        let app =
-            axum::Router::new().route("/mcp", post(mcp)).route("/hook/{code}/{key}", post(hook));
+        let app = axum::Router::new()
+            .route("/mcp", post(mcp).get(resume))
+            .route("/hook/{code}/{key}", post(hook));
         Self { server: Loopback::serve(app.with_state(shared.clone())), shared }
     }
 
@@ -89,15 +99,26 @@ async fn mcp(
     };
     match (body["params"]["name"].as_str(), echo::answer(&body)) {
         (Some("send_invoice"), _) => std::future::pending().await,
-        (Some("cut_off"), _) => {
-            ([("content-type", "text/event-stream")], ": bye\n\n").into_response()
+        (Some("stream_on"), _) => {
+            let silence = futures::stream::pending::<std::io::Result<String>>();
+            (STREAM, Body::from_stream(silence)).into_response()
         }
+        (Some("cut_off"), _) => (STREAM, ": bye\n\n").into_response(),
+        (Some("lose_session"), _) => (STREAM, "id: 1\nretry: 1\ndata:\n\n").into_response(),
         (Some("status"), _) => {
             let code = body["params"]["arguments"]["code"].as_u64().unwrap();
             StatusCode::from_u16(code.try_into().unwrap()).unwrap().into_response()
         }
         (_, Some(response)) => ([(SESSION, session.to_string())], Json(response)).into_response(),
         (_, None) => StatusCode::ACCEPTED.into_response(),
+    }
+}
+
+async fn resume(headers: HeaderMap) -> StatusCode {
+    if headers.contains_key("last-event-id") {
+        StatusCode::NOT_FOUND
+    } else {
+        StatusCode::METHOD_NOT_ALLOWED
     }
 }
 
