@@ -17,7 +17,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    if let Some(exit) = piflow_engine::process::reaper_main() {
+    if let Some(exit) =
+        piflow_engine::process::reaper_main().or_else(piflow_engine::agent::relay_main)
+    {
         return exit;
     }
     Cli::parse().command.run().unwrap_or_else(error::CommandError::report).into()

@@ -1,5 +1,6 @@
 //! Runs a plan: the driver, the journal, attempts and the jail.
 
+pub mod agent;
 mod http;
 pub mod jail;
 pub mod mcp;

@@ -2,13 +2,14 @@
 # The start of the stub pi; a test's own script follows it.
 # shellcheck disable=SC2034
 
-ARGS=$* MODEL=stub TOOLS='' SKILL='' SESSION=stub COST=0.001 calls=0
+ARGS=$* MODEL=stub TOOLS='' SKILL='' SESSION=stub-$$ sessions=$TMPDIR COST=0.001 calls=0
 while [ $# -gt 0 ]; do
 	case $1 in
 	--model) MODEL=$2 ;;
 	--tools) TOOLS=$2 ;;
 	--skill) SKILL=$2 ;;
 	--session-id) SESSION=$2 ;;
+	--session-dir) sessions=$2 ;;
 	esac
 	shift
 done
@@ -57,5 +58,7 @@ settle() {
 	emit '{"type":"agent_settled","aborted":false}'
 }
 
+mkdir -p "$sessions"
+emit "$(quoted "$PROMPT")" >>"$sessions/$SESSION.jsonl"
 emit "{\"type\":\"session\",\"version\":3,\"id\":\"$SESSION\"}"
 emit '{"type":"agent_start"}'

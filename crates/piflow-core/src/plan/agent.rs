@@ -32,6 +32,7 @@ pub struct Agent {
 pub enum Executor {
     Pi,
     ClaudeCode,
+    Codex,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +47,9 @@ pub enum ModelChoice {
     TierOrModel(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Thinking {
     Off,

@@ -16,7 +16,6 @@ mod wire;
 
 use std::collections::VecDeque;
 use std::fs;
-use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -25,10 +24,10 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use tokio::sync::oneshot;
 
 pub use self::reply::Reply;
 pub use self::request::Request;
+use crate::loopback::Loopback;
 
 /// The only key that the server accepts.
 pub const API_KEY: &str = "sk-invented-5f3a9c1e7b2d4086";
@@ -40,9 +39,8 @@ pub const MODELS: [&str; 3] = ["small", "large", "unpriced"];
 
 /// Stops when dropped.
 pub struct ModelServer {
-    address: SocketAddr,
+    loopback: Loopback,
     shared: Arc<Mutex<Shared>>,
-    _alive: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
@@ -60,27 +58,14 @@ type NextReply = dyn FnMut(&Request) -> Option<Reply> + Send;
 
 impl ModelServer {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let address = listener.local_addr().unwrap();
         let shared = Arc::<Mutex<Shared>>::default();
         let app = axum::Router::new().fallback(serve).layer(DefaultBodyLimit::disable());
-        let app = app.with_state(shared.clone());
-        let (alive, dropped) = oneshot::channel();
-        std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.unwrap().block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-                tokio::spawn(axum::serve(listener, app).into_future());
-                dropped.await.ok();
-            });
-        });
-        Self { address, shared, _alive: alive }
+        Self { loopback: Loopback::serve(app.with_state(shared.clone())), shared }
     }
 
     /// Without `/v1`, as Anthropic's clients want it.
     pub fn origin(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.loopback.address)
     }
 
     /// With `/v1`, as OpenAI's clients want it.

@@ -1,0 +1,173 @@
+//! Serves `submit_result` and the hosted tools to an agent, as an MCP server on a Unix socket in
+//! the agent's private folder. The tools run on the engine's side, so their secrets stay there.
+//!
+//! This is the tool-calling part of MCP and no more. It runs on the attempt's own threads, because
+//! it borrows the attempt's toolbox.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::thread::{self, Scope};
+
+use piflow_core::json_schema::Schema;
+use rustix::event::{PollFd, PollFlags, poll};
+use serde_json::{Value, json};
+
+use super::{AgentError, Call, SUBMIT_TOOL, failed_to};
+use crate::process::StopSignal;
+use crate::tools::Toolbox;
+
+/// The server's name in an agent's MCP settings.
+pub const SERVER: &str = "piflow";
+const RELAY_FLAG: &str = "--relay-tools";
+const PROTOCOL: &str = "2025-06-18";
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
+
+pub struct Bridge<'a> {
+    pub socket: PathBuf,
+    /// In the shape of MCP's `tools/list`.
+    pub tools: Vec<Value>,
+    listener: UnixListener,
+    toolbox: &'a Toolbox,
+    submit_parameters: &'a Value,
+    /// Raised once the agent is gone, which ends the calls in flight.
+    ended: StopSignal,
+}
+
+/// If this process was started as a relay, joins its standard streams to a bridge. That is how an
+/// agent that can only start an MCP server reaches one on a socket.
+pub fn relay_main() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1);
+    let socket = arguments.next().filter(|flag| flag == RELAY_FLAG).and(arguments.next())?;
+    let relayed = UnixStream::connect(socket).and_then(|from_engine| {
+        let to_engine = from_engine.try_clone()?;
+        thread::spawn(move || {
+            forward(io::stdin(), &to_engine).ok();
+            to_engine.shutdown(Shutdown::Write)
+        });
+        forward(from_engine, io::stdout())
+    });
+    let failed = relayed.inspect_err(|error| eprintln!("cannot reach the node's tools: {error}"));
+    Some(failed.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+}
+
+/// Not `io::copy`: its splice holds a pipe's lock while it waits, which blocks the other end.
+fn forward(from: impl Read, mut to: impl Write) -> io::Result<()> {
+    BufReader::new(from).lines().try_for_each(|line| writeln!(to, "{}", line?))
+}
+
+impl<'a> Bridge<'a> {
+    /// `None` if the node has nothing but the agent's own tools.
+    pub fn open(folder: &Path, call: &Call<'a>) -> Result<Option<Self>, AgentError> {
+        let define = |name: &str, description: &str, parameters: &Value| json!({"name": name, "description": description, "inputSchema": parameters});
+        let hosted = call.tools.hosted().iter();
+        let mut tools: Vec<_> =
+            hosted.map(|tool| define(&tool.name, &tool.description, &tool.parameters)).collect();
+        if call.tools.offers_submit() {
+            let description = "Report the result of your task. Call it once, alone, at the end.";
+            tools.push(define(SUBMIT_TOOL, description, call.submit_parameters));
+        }
+        if tools.is_empty() {
+            return Ok(None);
+        }
+        let socket = folder.join(".tools");
+        let listener = UnixListener::bind(&socket).map_err(failed_to("listen on", &socket))?;
+        let (toolbox, submit_parameters) = (call.tools, call.submit_parameters);
+        let ended = StopSignal::default();
+        Ok(Some(Self { socket, tools, listener, toolbox, submit_parameters, ended }))
+    }
+
+    /// The program and arguments of a relay to this bridge.
+    pub fn relay(&self) -> Result<(PathBuf, [String; 2]), AgentError> {
+        let program = std::env::current_exe().map_err(failed_to("find", "piflowctl".as_ref()))?;
+        Ok((program, [RELAY_FLAG.into(), self.socket.to_string_lossy().into()]))
+    }
+
+    /// Answers while `agent` runs. Connections end with the processes that hold them, and those
+    /// are all gone when it returns.
+    pub fn serve_during<T>(&self, agent: impl FnOnce() -> T) -> io::Result<T> {
+        let (gone, alive) = io::pipe()?;
+        Ok(thread::scope(|scope| {
+            scope.spawn(move || self.accept_until(&gone, scope));
+            let result = agent();
+            self.ended.raise();
+            drop(alive);
+            result
+        }))
+    }
+
+    fn accept_until<'s>(&'s self, gone: &io::PipeReader, scope: &'s Scope<'s, '_>) {
+        while !self.ended.is_raised() {
+            let mut ready =
+                [PollFd::new(gone, PollFlags::IN), PollFd::new(&self.listener, PollFlags::IN)];
+            if poll(&mut ready, None).is_err() {
+                continue;
+            }
+            if !ready[0].revents().is_empty() {
+                return;
+            }
+            if let Ok((connection, _)) = self.listener.accept() {
+                scope.spawn(move || self.converse(&connection));
+            }
+        }
+    }
+
+    /// Each request has a thread, since a model may call several slow tools at once.
+    fn converse(&self, connection: &UnixStream) {
+        let replies = &Mutex::new(connection);
+        let mut requests = BufReader::new(connection);
+        thread::scope(|scope| {
+            loop {
+                let mut line = Vec::new();
+                let read = (&mut requests).take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line);
+                let (Ok(1..), Ok(request)) = (read, serde_json::from_slice(&line)) else { return };
+                scope.spawn(move || {
+                    let line = format!("{}\n", self.answer(&request)?);
+                    replies.lock().ok()?.write_all(line.as_bytes()).ok()
+                });
+            }
+        });
+    }
+
+    /// `None` for a notification.
+    fn answer(&self, request: &Value) -> Option<Value> {
+        let mut reply = json!({"jsonrpc": "2.0", "id": request.get("id")?});
+        match request["method"].as_str()? {
+            "initialize" => {
+                reply["result"] = json!({
+                    "protocolVersion": PROTOCOL,
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": SERVER, "version": env!("CARGO_PKG_VERSION")},
+                });
+            }
+            "ping" => reply["result"] = json!({}),
+            "tools/list" => reply["result"] = json!({"tools": self.tools}),
+            "tools/call" => {
+                let (text, is_error) = self.call(&request["params"]);
+                reply["result"] =
+                    json!({"content": [{"type": "text", "text": text}], "isError": is_error});
+            }
+            _ => reply["error"] = json!({"code": -32601, "message": "Method not found"}),
+        }
+        Some(reply)
+    }
+
+    /// The reply's text, and whether it is an error.
+    fn call(&self, parameters: &Value) -> (String, bool) {
+        let name = parameters["name"].as_str().unwrap_or_default();
+        let arguments = parameters.get("arguments").cloned().unwrap_or_else(|| json!({}));
+        if name != SUBMIT_TOOL || !self.toolbox.offers_submit() {
+            let reply = self.toolbox.call(name, arguments, &self.ended);
+            return (reply.text, reply.is_error);
+        }
+        let faults = Schema::new(self.submit_parameters)
+            .map_or_else(|fault| vec![fault], |schema| schema.violations(&arguments));
+        match faults.as_slice() {
+            [] => ("Recorded. Your task is over; call no more tools.".into(), false),
+            faults => (format!("Not recorded. Mend and call again:\n{}", faults.join("\n")), true),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What a line of `events.jsonl` says, whichever program printed it.
+
+use serde_json::Value;
+
+use super::programs;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    Thinking(String),
+    Reply(String),
+    ToolCall {
+        name: String,
+        arguments: Value,
+    },
+    ToolResult {
+        name: String,
+        is_error: bool,
+        text: String,
+    },
+    Error(String),
+    Stderr(String),
+    /// Output that was not an event.
+    Raw(String),
+}
+
+/// Empty for an event that only keeps books, and for a torn line.
+pub fn entries(line: &str) -> Vec<Entry> {
+    let Ok(event) = serde_json::from_str::<Value>(line) else { return Vec::new() };
+    let text = || programs::text(&event["text"]);
+    match event["type"].as_str() {
+        Some("stderr") => vec![Entry::Stderr(text())],
+        Some("raw") => vec![Entry::Raw(text())],
+        // No two programs use one name for an event.
+        _ => programs::ALL.iter().flat_map(|program| program.entries(&event)).collect(),
+    }
+}
+
+/// A tool call in a few words, such as "write plan.md".
+pub fn describe_call(name: &str, arguments: &Value) -> String {
+    let subject = ["command", "pattern", "path", "file_path"];
+    let subject = subject.iter().find_map(|key| arguments[key].as_str()?.lines().next());
+    subject.map_or_else(|| name.into(), |subject| format!("{name} {subject}"))
+}
