@@ -78,7 +78,7 @@ fn each_response_is_counted_once_and_an_unknown_cost_is_not_zero() {
     let codex = play("codex-ok", Price::AtTheEnd).usage;
     assert_eq!((codex.input_tokens, codex.cache_read, codex.output_tokens), (120, 80, 40));
     assert_eq!(codex.cost(), None);
-    assert_eq!(play("claude-ok", Price::AtTheEnd).usage.cost(), Some(0.001296));
+    assert_eq!(play("claude-ok", Price::AtTheEnd).usage.cost(), Some(0.000648));
 }
 
 #[test]
