@@ -22,7 +22,7 @@ fn only_the_scopes_can_be_read_and_written() {
     for attempt in
         ["cat secret", "ls run", "echo > in/a", "echo > run/theirs", "touch run/new", "rm in/a"]
     {
-        run(&mut cell, &project, attempt).is_denied();
+        run(&mut cell, &project, attempt).gets_denied();
     }
     assert_eq!(project.read("run/theirs"), "old\n");
 }
@@ -42,12 +42,12 @@ fn a_folder_is_granted_around_what_is_protected() {
     let mut cell = launcher(Sandbox::Local).cell(confinement).unwrap();
     for file in kept {
         run(&mut cell, &project, &format!("cat {file}")).succeeds();
-        run(&mut cell, &project, &format!("echo > {file}")).is_denied();
+        run(&mut cell, &project, &format!("echo > {file}")).gets_denied();
     }
     for file in free {
         run(&mut cell, &project, &format!("echo > {file}")).succeeds();
     }
-    run(&mut cell, &project, "mv deep moved").is_denied();
+    run(&mut cell, &project, "mv deep moved").gets_denied();
 }
 
 #[test]
@@ -65,8 +65,8 @@ fn a_link_does_not_widen_a_grant() {
     }
     project.write("app/sub/.git", format!("gitdir: {}/private\n", project.root.display()));
     let mut cell = cell(&project, &["read", "parent/key", "app/sub"], &["run", "write"]);
-    run(&mut cell, &project, "cat private/key").is_denied();
-    run(&mut cell, &project, "echo > run/entry/key").is_denied();
+    run(&mut cell, &project, "cat private/key").gets_denied();
+    run(&mut cell, &project, "echo > run/entry/key").gets_denied();
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn settings_above_a_project_are_readable_and_nothing_else_there() {
     project.write("a/b/file", "").write("a/pyproject.toml", "1").write("a/.env", "");
     let mut cell = cell(&project, &["a/b"], &[]);
     assert_eq!(run(&mut cell, &project, "cat a/pyproject.toml").succeeds(), "1");
-    run(&mut cell, &project, "cat a/.env").is_denied();
+    run(&mut cell, &project, "cat a/.env").gets_denied();
     project.write("a/.cargo/config.toml", "2");
     assert_eq!(run(&mut cell, &project, "cat a/.cargo/config.toml").succeeds(), "2");
 }
@@ -91,7 +91,7 @@ fn private_folders_are_hidden_from_a_scope_that_covers_them() {
     let mut other = launcher(Sandbox::Local).cell(confinement).unwrap();
     assert_eq!(run(&mut other, &project, "cat file").succeeds(), "plain");
     for file in [owner.home().join("login"), owner.tmp().join("draft")] {
-        run(&mut other, &project, &format!("cat {}", file.display())).is_denied();
+        run(&mut other, &project, &format!("cat {}", file.display())).gets_denied();
     }
 }
 
@@ -135,7 +135,7 @@ fn no_descriptor_or_capability_is_inherited() {
     assert_eq!(run(&mut cell, &project, "ls /proc/$$/fd; :").succeeds(), "0\n1\n2\n");
     let status = run(&mut cell, &project, "grep CapPrm /proc/self/status").succeeds();
     assert_eq!(status, "CapPrm:\t0000000000000000\n");
-    run(&mut cell, &project, &format!("cat /proc/{}/environ", std::process::id())).is_denied();
+    run(&mut cell, &project, &format!("cat /proc/{}/environ", std::process::id())).gets_denied();
 }
 
 #[test]

@@ -3,8 +3,7 @@
 mod files;
 mod processes;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use piflow_engine::jail::{Confinement, Sandbox};
 use piflow_engine::process::{Cell, Exit, Flow, Launch, Launcher, StopSignal};
@@ -26,7 +25,7 @@ impl Ran {
     }
 
     #[track_caller]
-    fn is_denied(self) {
+    fn gets_denied(self) {
         assert!(
             self.exit != Exit::Code(0) && self.output.contains("Permission denied"),
             "{self:?}"
@@ -64,13 +63,6 @@ fn launch(cell: &mut Cell, launch: Launch) -> Ran {
 
 fn run(cell: &mut Cell, project: &Project, text: &str) -> Ran {
     launch(cell, script(&project.root, text))
-}
-
-/// The living processes whose working folder lies in the project.
-fn processes_in(project: &Project) -> Vec<PathBuf> {
-    let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    all.filter(|it| fs::read_link(it.join("cwd")).is_ok_and(|cwd| cwd.starts_with(&project.root)))
-        .collect()
 }
 
 /// Leaves processes that ignore `SIGTERM`: a background job, one in a session of its own, and a

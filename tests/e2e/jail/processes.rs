@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use piflow_engine::jail::{Confinement, Sandbox};
 use piflow_engine::process::{Exit, Flow, Launch, Launcher, StopSignal, Stream};
+use piflow_testkit::processes_in;
 
-use super::{LITTER, cell, launch, launcher, processes_in, run, script};
+use super::{LITTER, cell, launch, launcher, run, script};
 use crate::project::{BINARY, Project};
 
 #[test]
@@ -88,7 +89,7 @@ fn nothing_survives_an_exit_with_or_without_the_jail() {
         let project = Project::new();
         let mut cell = launcher(sandbox).cell(Confinement::default()).unwrap();
         assert_eq!(run(&mut cell, &project, LITTER).succeeds(), "ready\n");
-        assert_eq!(processes_in(&project).len(), 0);
+        assert_eq!(processes_in(&project.root).len(), 0);
     }
 }
 
@@ -97,11 +98,11 @@ fn what_ignores_a_request_to_stop_is_killed() {
     let project = Project::new();
     let stubborn = script(&project.root, &format!("{LITTER} sleep 600"));
     let exit = cell(&project, &[], &[]).run(stubborn, &StopSignal::default(), &mut |_, _| {
-        assert!(processes_in(&project).len() > 5);
+        assert!(processes_in(&project.root).len() > 5);
         Flow::Stop
     });
     assert_eq!(exit.unwrap(), Exit::Stopped);
-    assert_eq!(processes_in(&project).len(), 0);
+    assert_eq!(processes_in(&project.root).len(), 0);
 }
 
 #[test]
@@ -128,7 +129,7 @@ fn a_long_lived_child_ends_with_its_guard() {
     let reply = BufReader::new(File::from(child.stdout)).lines().next();
     assert_eq!(reply.unwrap().unwrap(), "ping");
     drop(child.guard);
-    assert_eq!(processes_in(&project).len(), 0);
+    assert_eq!(processes_in(&project.root).len(), 0);
 }
 
 #[test]
@@ -149,4 +150,20 @@ fn the_reapers_hold_the_lock_until_the_launcher_is_gone() {
     assert!(!fs::exists(format!("/proc/{reaper}")).unwrap());
     // Another test's child has a copy of the descriptor between its start and its `exec`.
     crate::project::wait_until("the lock is free", || open().try_lock().is_ok());
+}
+
+#[test]
+fn a_process_outside_cannot_be_signalled() {
+    if !kernel_is_at_least(6, 12) {
+        return;
+    }
+    let project = Project::new();
+    let mut cell = cell(&project, &[], &[]);
+    run(&mut cell, &project, "kill -0 $$").succeeds();
+    assert!(run(&mut cell, &project, "kill -0 $PPID").output.contains("not permitted"));
+}
+
+fn kernel_is_at_least(major: u32, minor: u32) -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    release.split(['.', '-']).map_while(|part| part.parse::<u32>().ok()).ge([major, minor])
 }

@@ -8,7 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use super::Confinement;
 use super::kernel::Handle;
 
-const ENGINE_FOLDERS: [&str; 3] = [".pi", ".harness", ".piflow"];
+/// The servers that `.mcp.json` names run outside the jail.
+const ENGINE_FILES: [&str; 4] = [".pi", ".harness", ".piflow", ".mcp.json"];
 /// The entries of `.git` that can make git run a program later, outside the jail.
 const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "modules"];
 
@@ -107,13 +108,13 @@ pub fn is_within(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
-/// Whether the path is one of the engine's folders, or among git's hooks and settings.
+/// Whether the path is one of the engine's own, or among git's hooks and settings.
 pub fn is_guarded(path: &Path) -> bool {
     let in_git_settings = path.ancestors().any(|entry| {
         GIT_SETTINGS.iter().any(|name| entry.ends_with(name))
             && entry.parent().is_some_and(|parent| parent.ends_with(".git"))
     });
-    in_git_settings || ENGINE_FOLDERS.iter().any(|name| path.ends_with(name))
+    in_git_settings || ENGINE_FILES.iter().any(|name| path.ends_with(name))
 }
 
 /// Finds a path, following only links that no node can have made: those of another user, and
@@ -164,7 +165,7 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 }
 
 fn guarded_in(folder: Place) -> Vec<PathBuf> {
-    let mut guarded = ENGINE_FOLDERS.map(|name| folder.path.join(name)).to_vec();
+    let mut guarded = ENGINE_FILES.map(|name| folder.path.join(name)).to_vec();
     guarded.retain(|path| path.symlink_metadata().is_ok());
     let git = if folder.path.ends_with(".git") { folder.path } else { folder.path.join(".git") };
     match git.symlink_metadata() {
