@@ -1,0 +1,51 @@
+//! The table of results, in Markdown.
+
+/// One figure, and the most that it may be.
+pub struct Row {
+    what: String,
+    ours: String,
+    peer: String,
+    figure: f64,
+    limit: f64,
+    unit: &'static str,
+}
+
+impl Row {
+    /// Our seconds as a multiple of a peer's.
+    pub fn ratio(what: &str, ours: f64, (peer, theirs): (&str, f64), limit: f64) -> Self {
+        let (what, peer) = (what.to_owned(), format!("{peer}: {}", time(theirs)));
+        Self { what, ours: time(ours), peer, figure: ours / theirs, limit, unit: "×" }
+    }
+
+    pub fn memory(what: &str, megabytes: f64, limit: f64) -> Self {
+        let (what, ours) = (format!("{what}, peak memory"), format!("{megabytes:.1} MB"));
+        Self { what, ours, peer: String::new(), figure: megabytes, limit, unit: " MB" }
+    }
+
+    pub fn is_met(&self) -> bool {
+        self.figure <= self.limit
+    }
+
+    pub fn print(&self) {
+        let figure = format!("{:.2}{}", self.figure, self.unit);
+        let target = format!("≤ {}{}", self.limit, self.unit);
+        let verdict = if self.is_met() { "met" } else { "MISSED" };
+        print_line([&self.what, &self.ours, &self.peer, &figure, &target, verdict]);
+    }
+}
+
+const WIDTHS: [usize; 6] = [50, 10, 28, 9, 8, 6];
+
+pub fn print_heading() {
+    print_line(["Workload", "Piflow", "Against", "Result", "Target", ""]);
+    print_line(WIDTHS.map(|width| "-".repeat(width)).each_ref().map(String::as_str));
+}
+
+fn print_line(cells: [&str; 6]) {
+    let padded = cells.iter().zip(WIDTHS).map(|(cell, width)| format!(" {cell:width$} |"));
+    println!("|{}", padded.collect::<String>());
+}
+
+fn time(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.1} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
+}

@@ -1,0 +1,45 @@
+//! The workloads. To add one, write a function that returns its rows, and list it here.
+
+mod agents;
+mod templates;
+
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::project::Project;
+use crate::report::Row;
+
+pub const WORKLOADS: &[Workload] = &[
+    Workload { name: "one", about: "1 node", measure: templates::one },
+    Workload { name: "chain", about: "A chain of 200 nodes", measure: templates::chain },
+    Workload { name: "layers", about: "1,000 nodes in layers of 20", measure: templates::layers },
+    Workload { name: "extract", about: "Compiling those 1,000", measure: templates::extract },
+    Workload { name: "rerun", about: "Those 1,000 again, unchanged", measure: templates::rerun },
+    Workload { name: "scale", about: "10,000 nodes against 1,000", measure: templates::scale },
+    Workload { name: "uneven", about: "8 chains of uneven sleeps", measure: templates::uneven },
+    Workload {
+        name: "workspace",
+        about: "50,000 files in readScope",
+        measure: templates::workspace,
+    },
+    Workload { name: "flood", about: "An agent that prints 200 MB", measure: agents::flood },
+];
+
+pub struct Workload {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub measure: fn(&Bench) -> Result<Vec<Row>>,
+}
+
+/// What a workload is given.
+pub struct Bench<'a> {
+    pub binary: &'a Path,
+    pub folder: PathBuf,
+    pub repeats: u16,
+}
+
+impl Bench<'_> {
+    pub fn project(&self, name: &str) -> Result<Project> {
+        Project::new(self.binary, &self.folder.join(name))
+    }
+}
