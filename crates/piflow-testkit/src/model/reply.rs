@@ -156,20 +156,22 @@ impl Reply {
 impl Step {
     fn block(self, request: &Request, id: String) -> Block {
         let has = |tool| request.offer(tool).is_some();
+        // With its newer models, Codex has every tool called from a script.
+        let scripted = has("exec");
         let (name, arguments) = match self {
             Self::Text(text) => return Block::Text(text),
             Self::Call { name, arguments } => (name, arguments),
             Self::Write { path, content } if has("Write") => {
                 ("Write".into(), json!({"file_path": path, "content": content}))
             }
-            Self::Write { path, content } if has("exec_command") => {
+            Self::Write { path, content } if scripted || has("exec_command") => {
                 let command = format!("printf %s {} > {}", quote(&content), quote(&path));
                 return Self::Bash(command).block(request, id);
             }
             Self::Write { path, content } => {
                 ("write".into(), json!({"path": path, "content": content}))
             }
-            Self::Bash(command) if has("exec_command") => {
+            Self::Bash(command) if scripted || has("exec_command") => {
                 ("exec_command".into(), json!({"cmd": command}))
             }
             Self::Bash(command) => {
@@ -177,6 +179,10 @@ impl Step {
             }
         };
         let offer = request.offer(&name);
+        if scripted && offer.is_none() {
+            let tool = format!("ALL_TOOLS.find(tool => tool.name.endsWith({name:?})).name");
+            return Block::Script { id, source: format!("text(await tools[{tool}]({arguments}))") };
+        }
         Block::Call {
             id,
             namespace: offer.as_ref().and_then(|offer| offer.namespace).map(String::from),

@@ -109,7 +109,8 @@ impl Request {
 
     fn offers(&self) -> Vec<Offer<'_>> {
         let mut offers = Vec::new();
-        for tool in items(&self.body["tools"]) {
+        let added = items(&self.body["input"]).iter().flat_map(|item| items(&item["tools"]));
+        for tool in items(&self.body["tools"]).iter().chain(added) {
             let (namespace, tools) = match tool["tools"].as_array() {
                 Some(grouped) => (tool["name"].as_str(), grouped.as_slice()),
                 None => (None, std::slice::from_ref(tool.get("function").unwrap_or(tool))),
@@ -138,10 +139,12 @@ impl Request {
                     parts.extend(Some(text(content)).filter(|it| !it.is_empty()).map(Part::Prompt));
                 }
                 Some("tool") => parts.push(Part::ToolResult(text(content))),
-                Some("function_call_output") => {
+                Some("function_call_output" | "custom_tool_call_output") => {
                     parts.push(Part::ToolResult(text(&message["output"])));
                 }
-                Some("assistant" | "function_call") => parts.push(Part::Response),
+                Some("assistant" | "function_call" | "custom_tool_call") => {
+                    parts.push(Part::Response)
+                }
                 _ => {}
             }
         }

@@ -13,7 +13,17 @@ pub struct Message<'a> {
 
 pub enum Block {
     Text(String),
-    Call { id: String, namespace: Option<String>, name: String, arguments: String },
+    Call {
+        id: String,
+        namespace: Option<String>,
+        name: String,
+        arguments: String,
+    },
+    /// A call of Codex's `exec`, which only the Responses API can carry.
+    Script {
+        id: String,
+        source: String,
+    },
 }
 
 /// The events that carry the content, and those that close the response.
@@ -63,6 +73,7 @@ fn chat_completions(message: &Message) -> (String, String) {
                 content.extend([first, rest].map(|it| delta(json!({"tool_calls": [it]}), None)));
                 calls += 1;
             }
+            Block::Script { .. } => unreachable!(),
         }
     }
     let usage = json!({
@@ -92,6 +103,7 @@ fn messages(message: &Message) -> (String, String) {
                 json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
                 halves(arguments).map(|it| json!({"type": "input_json_delta", "partial_json": it})),
             ),
+            Block::Script { .. } => unreachable!(),
         };
         content +=
             &named(json!({"type": "content_block_start", "index": index, "content_block": start}));
@@ -118,6 +130,10 @@ fn responses(message: &Message) -> (String, String) {
             Block::Call { id, namespace, name, arguments } => json!({
                 "type": "function_call", "id": format!("fc_{id}"), "call_id": id,
                 "namespace": namespace, "name": name, "arguments": arguments,
+            }),
+            Block::Script { id, source } => json!({
+                "type": "custom_tool_call", "id": format!("ctc_{id}"), "call_id": id,
+                "name": "exec", "input": source,
             }),
         };
         for kind in ["response.output_item.added", "response.output_item.done"] {

@@ -39,8 +39,8 @@ const FEATURES_OFF: &[&str] = &[
     "hooks",
     "image_generation",
     "model_catalog_lookup",
-    "multi_agent",
     "plugins",
+    "sleep_tool",
     "tool_suggest",
     "unbounded_connection_retries",
 ];
@@ -93,18 +93,23 @@ impl Program for Codex {
         lend_key(&provider, &own["model_providers"][&provider], &user, setup)?;
 
         // Its own sandbox cannot start inside the jail, and would fail every command silently.
-        config["sandbox_mode"] = json!("danger-full-access");
+        // Without a shell, the read-only mode is what holds back its patch tool.
+        let has_shell = invocation.allows("bash");
+        config["sandbox_mode"] = json!(if has_shell { "danger-full-access" } else { "read-only" });
+        config["agents"] = json!({"enabled": false});
         config["approval_policy"] = json!("never");
         config["web_search"] = json!("disabled");
         config["analytics"] = json!({"enabled": false});
         // As for the other programs, no `AGENTS.md` steers a node.
         config["project_doc_max_bytes"] = json!(0);
         config["features"] = FEATURES_OFF.iter().map(|feature| (*feature, false)).collect();
-        config["features"]["shell_tool"] = json!(invocation.allows("bash"));
+        config["features"]["shell_tool"] = json!(has_shell);
         config["features"]["view_image"] = json!(invocation.allows("read"));
         if let Some(mut server) = setup.mcp_server()? {
             let time = setup.call.deadline.saturating_duration_since(Instant::now());
             server["required"] = json!(true);
+            // Otherwise newer models are not shown these tools until they search for them.
+            server["omit_tools_from"] = json!(["deferred"]);
             server["default_tools_approval_mode"] = json!("approve");
             server["tool_timeout_sec"] = json!(time.as_secs() + 1);
             config["mcp_servers"] = json!({SERVER: server});
