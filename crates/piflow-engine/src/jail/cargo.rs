@@ -10,8 +10,11 @@ use std::{fs, io};
 
 use super::grants::{Reach, entries, locate};
 use super::project::small_text;
+use super::system::is_software;
 use super::toolchains::Toolchains;
 use super::{Inmate, Loans, lock};
+
+const BUILD_TOOLS: [&str; 8] = ["cmake", "just", "make", "maturin", "ninja", "npm", "pip", "uv"];
 
 pub struct Prepared {
     pub settings: Vec<(&'static str, PathBuf)>,
@@ -47,9 +50,10 @@ pub fn prepare(
     if !has_target {
         settings.push(("CARGO_TARGET_DIR", inmate.tmp.join("cargo-target")));
     }
-    // Without a sign of a Rust project, the user's own home serves, read-only and at no cost.
+    // A private home takes tens of milliseconds to link. Where cargo is unlikely to run, the user's
+    // own serves, read-only, which is enough for crates that have been built before.
     if let Some(shared) = toolchains.cargo_home.as_deref()
-        && (calls_cargo || !roots.is_empty())
+        && (calls_cargo || (!roots.is_empty() && may_build(inmate)))
         && !reach.can_write(&shared.join("registry"))
     {
         let private = inmate.home.join(".cargo");
@@ -95,6 +99,14 @@ fn words<'a>(inmate: &Inmate<'a>) -> impl Iterator<Item = &'a str> {
     let args = inmate.args.iter().map(|arg| arg.as_os_str());
     let texts = args.chain([inmate.program.as_os_str()]).filter_map(OsStr::to_str);
     texts.flat_map(|text| text.split(|c: char| c.is_whitespace() || ";&|()=\"'".contains(c)))
+}
+
+/// Whether the command is an agent, a build tool or a script.
+fn may_build(inmate: &Inmate) -> bool {
+    let builds =
+        |it: &str| BUILD_TOOLS.contains(&it) || it.starts_with("./") || it.ends_with(".sh");
+    let name = inmate.program.file_name().and_then(OsStr::to_str);
+    inmate.has_input || !is_software(inmate.program) || words(inmate).chain(name).any(builds)
 }
 
 /// Where `cd FOLDER` or `--manifest-path FILE` may take the command.

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::system::is_software;
 use super::toolchains::Toolchains;
@@ -85,11 +85,17 @@ pub fn inherited(toolchains: &Toolchains) -> Environment {
     variables
 }
 
-pub fn of(inmate: &Inmate, inherited: &Environment, settings: Vec<(&str, PathBuf)>) -> Environment {
+pub fn of(
+    inmate: &Inmate,
+    inherited: &Environment,
+    settings: Vec<(&str, PathBuf)>,
+    pytest_top: Option<&Path>,
+) -> Environment {
     let mut variables = inherited.clone();
     variables.extend(settings.into_iter().map(|(name, path)| (name.into(), path.into())));
     let cache = format!("cache_dir={}/pytest-cache", inmate.tmp.display());
-    if let Ok(options) = shlex::try_join(["-o", &cache]) {
+    let top = pytest_top.map(|folder| format!("--confcutdir={}", folder.display()));
+    if let Ok(options) = shlex::try_join(["-o", &cache].into_iter().chain(top.as_deref())) {
         variables.insert("PYTEST_ADDOPTS".into(), options.into());
     }
     let listed = inmate.scope.confinement.env.iter();

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -65,13 +65,13 @@ pub(crate) struct Jail {
     hidden: Vec<PathBuf>,
     toolchains: Toolchains,
     inherited: Environment,
-    fixed: Mutex<Option<FixedRules>>,
+    fixed: Mutex<Option<Arc<FixedRules>>>,
     ancestors: project::Ancestors,
     lock_files: cargo::LockFiles,
 }
 
 /// The grants for the system and the toolchains, opened once.
-struct FixedRules {
+pub(crate) struct FixedRules {
     expires: Instant,
     rules: Vec<(Handle, Access)>,
 }
@@ -89,6 +89,7 @@ pub(crate) struct Inmate<'a> {
     pub tmp: &'a Path,
     pub program: &'a Path,
     pub args: &'a [OsString],
+    pub has_input: bool,
     pub cwd: &'a Path,
     pub extra_reads: &'a [PathBuf],
 }
@@ -100,7 +101,7 @@ pub(crate) struct Admission {
     pub loans: Loans,
 }
 
-pub(crate) type Loans = Vec<std::sync::Arc<cargo::LentFile>>;
+pub(crate) type Loans = Vec<Arc<cargo::LentFile>>;
 
 impl Jail {
     /// Fails with the reason why this machine has no jail.
@@ -117,10 +118,16 @@ impl Jail {
         })
     }
 
-    pub fn blank(&self) -> io::Result<Blank> {
+    /// Surveys the system and the toolchains, unless that has been done lately.
+    pub fn fixed_rules(&self) -> io::Result<Arc<FixedRules>> {
         let mut fixed = lock(&self.fixed);
         let current = fixed.take().filter(|fixed| Instant::now() < fixed.expires);
-        let fixed = fixed.insert(current.map_or_else(|| self.open_fixed_rules(), Ok)?);
+        let rules = current.map_or_else(|| self.open_fixed_rules().map(Arc::new), Ok)?;
+        Ok(Arc::clone(fixed.insert(rules)))
+    }
+
+    pub fn blank(&self) -> io::Result<Blank> {
+        let fixed = self.fixed_rules()?;
         let ruleset = Ruleset::new(self.abi)?;
         for (handle, access) in &fixed.rules {
             ruleset.allow(handle, *access)?;
@@ -134,6 +141,7 @@ impl Jail {
         let cargo = cargo::prepare(inmate, &reach, &folders, &self.toolchains, &self.lock_files)?;
 
         let mut reads = self.ancestors.config_files(&reach, &folders);
+        let pytest_top = project::pytest_top(&reach, inmate.cwd, &reads);
         reads.extend(project::worktree_stores(&reach, &folders));
         reads.extend(toolchains::behind_system_link(inmate.program));
         // Only a process gets `/proc`: a thread of the driver would find the driver's secrets there.
@@ -141,9 +149,9 @@ impl Jail {
         let mut grants = grants::readable(reads, &self.hidden);
         let lent = cargo.loans.iter().map(|file| file.path());
         grants.extend(lent.chain([inmate.home, inmate.tmp]).map(Grant::write));
-        grants.extend(reach.grants);
 
-        let environment = environment::of(inmate, &self.inherited, cargo.settings);
+        let environment = environment::of(inmate, &self.inherited, cargo.settings, pytest_top);
+        grants.extend(reach.grants);
         Ok(Admission { ruleset: self.complete(blank, &grants)?, environment, loans: cargo.loans })
     }
 

@@ -13,7 +13,7 @@ use super::lock;
 /// Tools look for these in every folder above the project. The jail cannot hide that they exist,
 /// and one that exists but cannot be read is fatal. Files that tend to hold tokens, such as
 /// `.npmrc`, are left out.
-const OPTIONAL_CONFIG: [&str; 27] = [
+const OPTIONAL_CONFIG: [&str; 21] = [
     ".cargo/config",
     ".cargo/config.toml",
     ".clippy.toml",
@@ -22,7 +22,6 @@ const OPTIONAL_CONFIG: [&str; 27] = [
     ".gitignore",
     ".node-version",
     ".nvmrc",
-    ".pytest.ini",
     ".python-version",
     ".ruby-version",
     ".rustfmt.toml",
@@ -33,15 +32,12 @@ const OPTIONAL_CONFIG: [&str; 27] = [
     "go.mod",
     "go.work",
     "package.json",
-    "pyproject.toml",
-    "pytest.ini",
-    "pytest.toml",
     "rust-toolchain",
     "rust-toolchain.toml",
     "rustfmt.toml",
-    "setup.cfg",
-    "tox.ini",
 ];
+const PYTEST_CONFIG: [&str; 6] =
+    [".pytest.ini", "pyproject.toml", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini"];
 /// What a linked worktree shares with the main `.git`.
 const SHARED_BY_WORKTREES: [&str; 9] =
     ["HEAD", "config", "info", "logs", "objects", "packed-refs", "refs", "reftable", "shallow"];
@@ -62,7 +58,8 @@ impl Ancestors {
                 let is_present = |name: &&str| {
                     name.split('/').next().is_some_and(|first| folder.join(first).exists())
                 };
-                let names = OPTIONAL_CONFIG.into_iter().filter(is_present).collect();
+                let names =
+                    OPTIONAL_CONFIG.into_iter().chain(PYTEST_CONFIG).filter(is_present).collect();
                 known.insert(folder.clone(), (modified, names));
             }
             files.extend(known[folder].1.iter().map(|name| folder.join(name)));
@@ -85,6 +82,18 @@ pub fn folders(reach: &Reach, cwd: &Path) -> BTreeSet<PathBuf> {
         }
     }
     folders
+}
+
+/// The folder above which pytest must not look. Left alone, it would list every folder up to the
+/// one with its settings, and fail on those outside the scope.
+pub fn pytest_top<'a>(reach: &'a Reach, cwd: &Path, config_above: &[PathBuf]) -> Option<&'a Path> {
+    let is_for_pytest = |file: &&PathBuf| PYTEST_CONFIG.iter().any(|name| file.ends_with(name));
+    let has_config_above = |folder: &&Path| {
+        let mut holders = config_above.iter().filter(is_for_pytest).filter_map(|it| it.parent());
+        holders.any(|holder| folder.starts_with(holder))
+    };
+    let folders = reach.places.iter().filter(|place| place.is_folder).map(|place| &*place.path);
+    folders.filter(has_config_above).min_by_key(|it| (!cwd.starts_with(it), it.as_os_str().len()))
 }
 
 /// The history of each linked worktree that the node may read, as a main checkout would have it

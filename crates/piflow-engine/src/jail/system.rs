@@ -29,6 +29,30 @@ const FACTS: [&str; 6] = [
 ];
 /// Often links that lead out of `/etc`.
 const LINKED_SETTINGS: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"];
+/// Not worth the time to sort into public and secret: the settings of services that no node runs,
+/// and `alternatives`, which holds only links. Each is the start of a name in `/etc`.
+const UNUSED_SETTINGS: [&str; 20] = [
+    "alternatives",
+    "apparmor",
+    "cron.",
+    "dbus-1",
+    "init.d",
+    "logrotate",
+    "pam.d",
+    "polkit-1",
+    "rc0.d",
+    "rc1.d",
+    "rc2.d",
+    "rc3.d",
+    "rc4.d",
+    "rc5.d",
+    "rc6.d",
+    "security",
+    "selinux",
+    "skel",
+    "systemd",
+    "udev",
+];
 const SINKS: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
 pub fn grants(hidden: &[PathBuf]) -> Vec<Grant> {
@@ -59,6 +83,10 @@ fn is_public(folder: &Path, public_parts: &mut Vec<PathBuf>) -> bool {
         if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
             continue;
         }
+        if folder == Path::new("/etc") && is_unused(&entry) {
+            whole = false;
+            continue;
+        }
         let open_to_all = entry.metadata().ok().filter(|it| it.permissions().mode() & 0o004 != 0);
         if open_to_all.is_some_and(|it| !it.is_dir() || is_public(&entry.path(), public_parts)) {
             public.push(entry);
@@ -70,6 +98,11 @@ fn is_public(folder: &Path, public_parts: &mut Vec<PathBuf>) -> bool {
         public_parts.extend(public.iter().map(fs::DirEntry::path));
     }
     whole
+}
+
+fn is_unused(entry: &fs::DirEntry) -> bool {
+    let name = entry.file_name();
+    UNUSED_SETTINGS.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
 #[cfg(test)]

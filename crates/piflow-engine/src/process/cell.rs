@@ -160,6 +160,7 @@ impl Cell {
             tmp: self.tmp(),
             program: file,
             args: &launch.args,
+            has_input: !launch.stdin.is_empty(),
             cwd: &launch.cwd,
             extra_reads: &launch.extra_reads,
         };

@@ -107,6 +107,6 @@ fn start_jail(private_root: &Path) -> Result<Arc<Jail>, ProcessError> {
     let surveyor = Arc::clone(&jail);
     // A head start on the survey of the system. The first node makes it otherwise, and reports
     // any failure.
-    let _ = thread::Builder::new().spawn(move || drop(surveyor.blank()));
+    let _ = thread::Builder::new().spawn(move || drop(surveyor.fixed_rules()));
     Ok(jail)
 }

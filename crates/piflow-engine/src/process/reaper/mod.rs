@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::private;
@@ -31,14 +31,14 @@ pub const NAME: &str = "piflow-reaper";
 const GRACE: Duration = Duration::from_secs(2);
 /// More than the jail's fixed rules and a few dozen nodes keep open.
 const EXPECTED_DESCRIPTORS: RawFd = 511;
+/// A running node takes about eight, and the usual limit is 1,024. macOS allows no more than this.
+const MOST_DESCRIPTORS: u64 = 10_240;
 
 /// The first thing for `main` to call. Returns `Some` if this process was started as a reaper.
 pub fn reaper_main() -> Option<ExitCode> {
     let mut args = env::args_os();
     if args.next().is_none_or(|name| name != NAME) {
-        // Once there are threads, Linux stalls for milliseconds each time that it has to grow the
-        // table of descriptors. Now it is free.
-        drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), EXPECTED_DESCRIPTORS));
+        make_room_for_descriptors();
         return None;
     }
     let folder = args.next()?;
@@ -48,6 +48,18 @@ pub fn reaper_main() -> Option<ExitCode> {
     // Only a folder whose lock the driver has handed over is this process's to remove.
     let removed = !locks.is_empty() && private::remove(Path::new(&folder)).is_ok();
     Some(if removed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A failure of either step costs only speed, or room for very many nodes at once.
+fn make_room_for_descriptors() {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let wanted = Some(limit.maximum.map_or(MOST_DESCRIPTORS, |hard| hard.min(MOST_DESCRIPTORS)));
+    if limit.current.is_some() && limit.current < wanted {
+        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: wanted, ..limit });
+    }
+    // Once there are threads, Linux stalls for milliseconds each time that it has to grow the table
+    // of descriptors. Now it is free.
+    drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), EXPECTED_DESCRIPTORS));
 }
 
 fn serve(locks: &mut Vec<OwnedFd>) -> io::Result<Infallible> {
