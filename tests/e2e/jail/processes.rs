@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use piflow_engine::jail::{Confinement, Sandbox};
@@ -161,6 +163,25 @@ fn a_process_outside_cannot_be_signalled() {
     let mut cell = cell(&project, &[], &[]);
     run(&mut cell, &project, "kill -0 $$").succeeds();
     assert!(run(&mut cell, &project, "kill -0 $PPID").output.contains("not permitted"));
+}
+
+#[test]
+fn only_sockets_in_the_write_scope_can_be_reached() {
+    if !kernel_is_at_least(7, 3) {
+        return;
+    }
+    let project = Project::new();
+    project.write("read/a", "").write("write/a", "");
+    let named = |path: &str| SocketAddr::from_pathname(project.root.join(path)).unwrap();
+    let nameless = SocketAddr::from_abstract_name(project.root.to_str().unwrap()).unwrap();
+    let cell = cell(&project, &["read"], &["write"]);
+    for (address, reachable) in
+        [(named("write/s"), true), (named("read/s"), false), (nameless, false)]
+    {
+        let _listener = UnixListener::bind_addr(&address).unwrap();
+        let connected = cell.confined(|| UnixStream::connect_addr(&address).is_ok()).unwrap();
+        assert_eq!(connected, reachable, "{address:?}");
+    }
 }
 
 fn kernel_is_at_least(major: u32, minor: u32) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use super::grants::{Reach, entries, locate};
@@ -21,12 +21,15 @@ pub struct Prepared {
     pub loans: Loans,
 }
 
-/// The lock files that are on loan. Nodes that run at the same time share one.
-#[derive(Default)]
-pub struct LockFiles(Mutex<HashMap<PathBuf, Weak<LentFile>>>);
+/// The lock files that are on loan, each with the number of commands that share it.
+#[derive(Clone, Default)]
+pub struct LockFiles(Arc<Mutex<HashMap<PathBuf, usize>>>);
 
 /// A file that exists only while the commands that need it run.
-pub struct LentFile(PathBuf);
+pub struct LentFile {
+    pub path: PathBuf,
+    lender: LockFiles,
+}
 
 pub fn prepare(
     inmate: &Inmate,
@@ -66,31 +69,29 @@ pub fn prepare(
 }
 
 impl LockFiles {
-    fn lend(&self, path: PathBuf) -> Option<Arc<LentFile>> {
+    fn lend(&self, path: PathBuf) -> Option<LentFile> {
         let mut lent = lock(&self.0);
-        if let Some(file) = lent.get(&path).and_then(Weak::upgrade) {
-            return Some(file);
-        }
         // An empty one is left over from a driver that was killed.
-        if !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
+        let is_empty = || path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
+        if !lent.contains_key(&path) && !is_empty() {
             fs::File::create_new(&path).ok()?;
         }
-        let file = Arc::new(LentFile(path.clone()));
-        lent.insert(path, Arc::downgrade(&file));
-        Some(file)
-    }
-}
-
-impl LentFile {
-    pub fn path(&self) -> &Path {
-        &self.0
+        *lent.entry(path.clone()).or_default() += 1;
+        Some(LentFile { path, lender: self.clone() })
     }
 }
 
 impl Drop for LentFile {
     fn drop(&mut self) {
-        // If it stays, it is what cargo would have left outside the jail.
-        let _ = fs::remove_file(&self.0);
+        let mut lent = lock(&self.lender.0);
+        match lent.get_mut(&self.path) {
+            Some(borrowers) if *borrowers > 1 => *borrowers -= 1,
+            Some(_) | None => {
+                lent.remove(&self.path);
+                // If it stays, it is what cargo would have left outside the jail.
+                let _ = fs::remove_file(&self.path);
+            }
+        }
     }
 }
 

@@ -101,7 +101,7 @@ pub(crate) struct Admission {
     pub loans: Loans,
 }
 
-pub(crate) type Loans = Vec<Arc<cargo::LentFile>>;
+pub(crate) type Loans = Vec<cargo::LentFile>;
 
 impl Jail {
     /// Fails with the reason why this machine has no jail.
@@ -147,7 +147,7 @@ impl Jail {
         // Only a process gets `/proc`: a thread of the driver would find the driver's secrets there.
         reads.push("/proc".into());
         let mut grants = grants::readable(reads, &self.hidden);
-        let lent = cargo.loans.iter().map(|file| file.path());
+        let lent = cargo.loans.iter().map(|file| &*file.path);
         grants.extend(lent.chain([inmate.home, inmate.tmp]).map(Grant::write));
 
         let environment = environment::of(inmate, &self.inherited, cargo.settings, pytest_top);

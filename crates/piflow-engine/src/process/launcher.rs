@@ -73,7 +73,7 @@ impl Launcher {
 
 impl Pool {
     pub fn take_back(&self, slot: Slot) {
-        if !slot.busy && slot.folder.furnish().is_ok() {
+        if !slot.busy && slot.folder.is_in_place() && slot.folder.furnish().is_ok() {
             lock(&self.idle).push(slot);
         }
     }
@@ -81,6 +81,8 @@ impl Pool {
     fn new_slot(&self) -> Result<Slot, ProcessError> {
         let no_folder =
             |source| ProcessError::PrivateFolder { folder: self.private_root.clone(), source };
+        // A cleaner of temporary files may have come by during a long run.
+        private::make_root(&self.private_root).map_err(no_folder)?;
         let numbers = || self.next_number.fetch_add(1, Ordering::Relaxed);
         let folder = PrivateFolder::claim(&self.private_root, numbers).map_err(no_folder)?;
         let slot =

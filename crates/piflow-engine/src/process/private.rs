@@ -55,11 +55,17 @@ impl PrivateFolder {
                 Err(TryLockError::WouldBlock) => continue,
                 Err(TryLockError::Error(error)) => return Err(error),
             }
-            let inode = lock.metadata()?.ino();
-            if path.metadata().is_ok_and(|current| current.ino() == inode) {
-                return Ok(Self { home: path.join("home"), tmp: path.join("tmp"), path, lock });
+            let folder = Self { home: path.join("home"), tmp: path.join("tmp"), path, lock };
+            if folder.is_in_place() {
+                return Ok(folder);
             }
         }
+    }
+
+    /// Once it is removed, its path may be another driver's.
+    pub fn is_in_place(&self) -> bool {
+        let inodes = [self.lock.metadata(), self.path.metadata()].map(|it| Some(it.ok()?.ino()));
+        inodes[0].is_some() && inodes[0] == inodes[1]
     }
 
     pub fn lock(&self) -> BorrowedFd<'_> {

@@ -65,8 +65,10 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.dismiss();
-        if !self.reaper.wait().is_ok_and(|status| status.success()) {
-            // Failing that, the next driver that takes this number empties the folder.
+        // Waiting fails only if the reaper is gone already.
+        let _ = self.reaper.wait();
+        if self.folder.is_in_place() {
+            // The reaper was killed. If this fails too, the next owner empties the folder.
             let _ = private::remove(&self.folder.path);
         }
     }
