@@ -8,6 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::record::{Roots, Settings};
+
 /// Authored text whose tokens are not yet resolved.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Text(pub String);
@@ -37,7 +39,12 @@ pub enum Unset {
     Arg(String),
 }
 
-impl Bindings<'_> {
+impl<'a> Bindings<'a> {
+    pub fn new(settings: &'a Settings, state: &'a BTreeMap<String, Value>) -> Self {
+        let Roots { run, workspace } = &settings.roots;
+        Self { run, workspace, args: &settings.args, state }
+    }
+
     pub fn resolve(&self, text: &str) -> Result<String, Unset> {
         substitute(text, |name| Token::parse(name).map(|token| self.value(token)).transpose())
     }
@@ -54,7 +61,7 @@ impl Bindings<'_> {
         Ok(serde_json::from_value(tree).expect("bug: replacing strings changed a value's shape"))
     }
 
-    fn value(&self, token: Token<'_>) -> Result<Cow<'_, str>, Unset> {
+    pub fn value(&self, token: Token<'_>) -> Result<Cow<'_, str>, Unset> {
         match token {
             Token::Run => Ok(self.run.into()),
             Token::Workspace => Ok(self.workspace.into()),

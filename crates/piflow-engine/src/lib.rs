@@ -1,6 +1,12 @@
 //! Runs a plan: the driver, the journal, attempts and the jail.
 
 pub mod agent;
+mod attempt;
+pub mod clock;
+pub mod driver;
+pub mod error;
+mod files;
+pub mod folder;
 mod http;
 pub mod jail;
 pub mod mcp;
@@ -11,3 +17,4 @@ pub mod secrets;
 pub mod skill;
 pub mod tools;
 mod variables;
+pub mod views;

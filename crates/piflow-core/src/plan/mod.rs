@@ -131,5 +131,7 @@ impl Node {
         if let Some(question) = &self.question {
             text(&question.prompt);
         }
+        let escalation = self.recovery.escalate.iter().flat_map(|it| &it.evidence);
+        self.round.iter().flat_map(|it| &it.evidence).chain(escalation).for_each(|it| text(it));
     }
 }

@@ -1,0 +1,151 @@
+//! What outlasts a pass: every attempt, answer and expense, by node id.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::{Ledger, Next, next};
+use crate::record::{Answer, Attempt, Drift, Files, Millis, NodeIx, Vertex, in_run};
+use crate::usage::Usage;
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub files: Ledger,
+    /// Of every attempt, also those that failed or never ended.
+    pub usage: Usage,
+    pub started_at: Option<Millis>,
+    /// The keys of all scratch paths so far.
+    pub scratch: BTreeSet<String>,
+    nodes: HashMap<Arc<str>, NodeHistory>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeHistory {
+    /// In order of number.
+    pub attempts: Vec<Arc<Attempt>>,
+    pub open: Option<OpenAttempt>,
+    /// Hand edits to its outputs that have not faced its gates yet.
+    pub edits: Files,
+    /// With the number of the attempt that asked.
+    pub answers: Vec<(u32, Answer)>,
+    pub usage: Usage,
+    standing: Option<Arc<Attempt>>,
+}
+
+/// An attempt that began and has not ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenAttempt {
+    pub node: NodeIx,
+    pub number: u32,
+    pub scope: Vec<String>,
+    pub at: Millis,
+}
+
+impl History {
+    pub fn node(&self, id: &str) -> &NodeHistory {
+        static NEVER_RAN: std::sync::LazyLock<NodeHistory> =
+            std::sync::LazyLock::new(NodeHistory::default);
+        self.nodes.get(id).unwrap_or(&NEVER_RAN)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (&Arc<str>, &NodeHistory)> {
+        self.nodes.iter()
+    }
+
+    pub fn open_attempts(&self) -> impl Iterator<Item = &OpenAttempt> {
+        self.nodes.values().filter_map(|node| node.open.as_ref())
+    }
+
+    fn node_mut(&mut self, id: &Arc<str>) -> &mut NodeHistory {
+        self.nodes.entry(id.clone()).or_default()
+    }
+
+    pub(super) fn open_pass(&mut self, now: Millis) {
+        self.started_at.get_or_insert(now);
+        self.files.confirm_placements();
+    }
+
+    pub(super) fn observe(&mut self, files: &Files, cause: Drift) {
+        for (key, version) in files {
+            match (cause, self.files.get(key).and_then(|entry| entry.writer.clone())) {
+                (Drift::Lost, _) => self.files.correct(key, version.clone()),
+                (Drift::Edited, Some(writer)) if in_run(key) => {
+                    self.node_mut(&writer).edits.insert(key.clone(), version.clone());
+                    self.files.correct(key, version.clone());
+                }
+                // The workspace is the user's, so a change there is simply its new state.
+                (Drift::Edited, _) => self.files.disown(key, version.clone()),
+            }
+        }
+    }
+
+    /// Its files in the run folder arrive when it is reused; those elsewhere are there already.
+    pub(super) fn import(&mut self, id: &Arc<str>, attempt: &Arc<Attempt>, now: Millis) {
+        for (key, version) in attempt.outputs.iter().filter(|(key, _)| !in_run(key)) {
+            self.files.write(key, version.clone(), Some(id.clone()), now);
+        }
+        let node = self.node_mut(id);
+        node.attempts.push(attempt.clone());
+        node.standing = Some(attempt.clone());
+    }
+
+    pub(super) fn begin(&mut self, id: &Arc<str>, open: OpenAttempt, scratch: &[String]) {
+        self.scratch.extend(scratch.iter().cloned());
+        self.node_mut(id).open = Some(open);
+    }
+
+    pub(super) fn spend(&mut self, id: &Arc<str>, usage: Usage) {
+        self.usage += usage;
+        self.node_mut(id).usage += usage;
+    }
+
+    pub(super) fn end(&mut self, id: &Arc<str>, attempt: &Arc<Attempt>, now: Millis) {
+        for (key, version) in &attempt.outputs {
+            self.files.write(key, version.clone(), Some(id.clone()), now);
+        }
+        let node = self.node_mut(id);
+        node.open = None;
+        node.attempts.push(attempt.clone());
+        if !attempt.was_cut_short() {
+            node.stand_on(attempt.clone());
+        }
+    }
+
+    pub(super) fn reuse(&mut self, id: &Arc<str>, number: u32) -> Option<Arc<Attempt>> {
+        let attempt = self.node(id).attempt(number)?.clone();
+        attempt.outputs.keys().for_each(|key| self.files.confirm(key));
+        self.node_mut(id).stand_on(attempt.clone());
+        Some(attempt)
+    }
+
+    pub(super) fn answer(&mut self, id: &Arc<str>, number: u32, answer: Answer) {
+        self.node_mut(id).answers.push((number, answer));
+    }
+}
+
+impl NodeHistory {
+    /// The attempt whose verdict the node last went by.
+    pub fn standing(&self) -> Option<&Arc<Attempt>> {
+        self.standing.as_ref()
+    }
+
+    pub fn attempt(&self, number: u32) -> Option<&Arc<Attempt>> {
+        self.attempts.iter().rfind(|attempt| attempt.number == number)
+    }
+
+    pub fn next_number(&self) -> u32 {
+        self.attempts.last().map_or(1, |attempt| attempt.number + 1)
+    }
+
+    /// The answer that still holds for an attempt's question. A refusal that ended the run does
+    /// not: running again asks again. One that led to a retry or another round does, or the loop
+    /// would lose its place.
+    pub fn standing_answer(&self, vertex: &Vertex, attempt: &Attempt) -> Option<&Answer> {
+        let (_, answer) = self.answers.iter().rfind(|(number, _)| *number == attempt.number)?;
+        (next(vertex, attempt, Some(answer)) != Next::Fail).then_some(answer)
+    }
+
+    fn stand_on(&mut self, attempt: Arc<Attempt>) {
+        self.standing = Some(attempt);
+        self.edits.clear();
+    }
+}

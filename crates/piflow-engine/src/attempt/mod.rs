@@ -1,0 +1,164 @@
+//! One job of the scheduler: reuse a node's earlier result, or make an attempt at it.
+
+mod bound;
+mod command;
+mod converse;
+pub(crate) mod key;
+pub(crate) mod place;
+mod prompt;
+mod publish;
+mod reach;
+mod seed;
+pub(crate) mod sources;
+mod steps;
+mod trial;
+mod verify;
+pub(crate) mod watch;
+
+use std::sync::Arc;
+
+use piflow_core::plan::Session;
+use piflow_core::record::{
+    Attempt, AttemptKind, Event, FailureClass, Files, Key, NodeIx, Verdict,
+};
+use piflow_core::reuse::{Decision, decide};
+use piflow_core::scheduler::{Job, Retry};
+
+pub(crate) use self::bound::Bound;
+use self::reach::Reach;
+use self::trial::Trial;
+use crate::clock;
+use crate::driver::Run;
+use crate::error::{EngineError, Result};
+use crate::process::StopSignal;
+
+/// How an attempt relates to what came before it.
+#[derive(Default)]
+struct Footing {
+    kind: AttemptKind,
+    retry: Retry,
+    /// The attempt before it in its chain, or the result that was edited.
+    previous: Option<Arc<Attempt>>,
+    edits: Files,
+    reason: Option<String>,
+    /// What a person wants the agent to do next.
+    message: Option<String>,
+}
+
+/// Returns the event that answers the job, for the caller to record.
+pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) -> Result<Event> {
+    if job == Job::Skip {
+        place::withdraw(run, node, &[])?;
+        return Ok(Event::Skipped { node });
+    }
+    let bound = match Bound::new(run, node) {
+        Ok(bound) => bound,
+        Err(issue) => return Ok(refuse(run, node, issue)),
+    };
+    if let Job::Retry(retry) = job {
+        let previous = run.book.read(|state| state.pass().node(node).attempt.clone());
+        let key = previous.as_ref().map(|it| it.key.clone()).unwrap_or_default();
+        let footing = match previous.as_ref().filter(|it| it.kind == AttemptKind::Edited) {
+            Some(edited) => {
+                let issue = edited.issues.first().map_or("", String::as_str);
+                Footing::because(format!("a hand edit does not pass its gates: {issue}"))
+            }
+            None => Footing { retry, previous, ..Footing::default() },
+        };
+        return attempt(&bound, key, footing, stop);
+    }
+
+    let key = key::of(&bound);
+    let nothing_to_skip_to = |cause| EngineError::NothingToSkipTo { node: bound.node.id.clone(), cause };
+    let footing = match run.book.read(|state| decide(state, node, &key)) {
+        Decision::Run(reason) => Footing { reason, ..Footing::default() },
+        Decision::Refuse(cause) => return Err(nothing_to_skip_to(cause)),
+        Decision::Reuse(earlier) => {
+            if place::restore(run, node, &earlier.outputs)? && place::refold(run, node, &earlier)? {
+                return Ok(Event::Reused { node, number: earlier.number });
+            }
+            Footing::because("its earlier files are no longer in the store".into())
+        }
+        Decision::Continue(earlier, message) => {
+            let keep_files = place::restore(run, node, &earlier.outputs)?;
+            // A conversation about other inputs would pass for work on these.
+            let session = if keep_files && earlier.key == key { Session::Warm } else { Session::Cold };
+            Footing {
+                retry: Retry { keep_files, feedback: Some(session), ..Retry::default() },
+                previous: Some(earlier),
+                message: Some(message),
+                ..Footing::because("it was asked to go on".into())
+            }
+        }
+        Decision::Recheck(earlier, edits) => Footing::on(AttemptKind::Edited, earlier, edits, &bound)?,
+        Decision::Adopt(Some(earlier), edits) => Footing::on(AttemptKind::Adopted, earlier, edits, &bound)?,
+        Decision::Adopt(None, _) => {
+            let artifacts = bound.node.contract.artifacts.iter().map(|text| bound.path(text));
+            if let Some(path) = artifacts.into_iter().find(|path| crate::files::stat(path).is_none()) {
+                return Err(nothing_to_skip_to(format!("its artifact `{}` is missing", run.key(&path))));
+            }
+            if bound.node.contract.artifacts.is_empty() && bound.node.question.is_none() {
+                return Err(nothing_to_skip_to("it has never run".into()));
+            }
+            Footing { kind: AttemptKind::Adopted, ..Footing::default() }
+        }
+    };
+    attempt(&bound, key, footing, stop)
+}
+
+impl Footing {
+    fn because(reason: String) -> Self {
+        Self { reason: Some(reason), ..Self::default() }
+    }
+
+    /// Puts an earlier result in place with its hand edits, to be taken without doing the work.
+    fn on(kind: AttemptKind, earlier: Arc<Attempt>, edits: Files, bound: &Bound) -> Result<Self> {
+        let mut amended = Attempt::clone(&earlier);
+        amended.outputs.extend(edits.clone());
+        if !place::restore(bound.run, bound.index, &amended.outputs)? {
+            return Ok(Self::because("its earlier files are no longer in the store".into()));
+        }
+        let names: Vec<_> = edits.keys().take(3).map(|key| format!("`{key}`")).collect();
+        Ok(Self {
+            kind,
+            retry: Retry { tries: earlier.tries, keep_files: true, feedback: None },
+            previous: Some(Arc::new(amended)),
+            reason: Some(format!("{} was edited by hand", names.join(", "))),
+            edits,
+            message: None,
+        })
+    }
+}
+
+fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Result<Event> {
+    let (run, node) = (bound.run, bound.index);
+    let calls_model = footing.kind == AttemptKind::Worked && bound.node.agent().is_some();
+    let spent = run.book.read(|state| state.history.usage);
+    if calls_model && run.settings.budget.exhausted_by(&spent).is_some() {
+        return Ok(Event::Held { node });
+    }
+    if footing.kind == AttemptKind::Worked && !footing.retry.keep_files {
+        let scope: Vec<_> = bound.write_bases().map(|path| run.key(&path)).collect();
+        place::withdraw(run, node, &scope)?;
+    }
+    let reach = match Reach::of(bound) {
+        Ok(reach) => reach,
+        Err(issue) => return Ok(refuse(run, node, issue)),
+    };
+    let attempt = Trial::begin(bound, &reach, key, footing, stop)?.conduct()?;
+    if calls_model {
+        // Paid work is worth a flush of its own.
+        run.store.flush()?;
+    }
+    Ok(Event::Ended { node, attempt: Arc::new(attempt) })
+}
+
+/// Ends a node that cannot even be prepared.
+fn refuse(run: &Run, node: NodeIx, issue: String) -> Event {
+    let id = &run.plan.nodes[node.index()].id;
+    let number = run.book.read(|state| state.history.node(id).next_number());
+    let now = clock::now();
+    let mut attempt = Attempt { number, started_at: now, ended_at: now, ..Attempt::default() };
+    attempt.fail(Verdict::Error, FailureClass::Setup, run.secrets.mask(&issue));
+    Event::Ended { node, attempt: Arc::new(attempt) }
+}

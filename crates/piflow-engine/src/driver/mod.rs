@@ -1,0 +1,155 @@
+//! Hosts the scheduler on this machine: worker threads carry out its jobs, and the calling thread
+//! keeps time, listens for people, and writes the views.
+
+mod baseline;
+mod book;
+mod monitor;
+mod predict;
+mod recover;
+mod run;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use piflow_core::plan::Plan;
+use piflow_core::record::{Event, Graph, NodeIx, Outcome, Settings};
+use piflow_core::scheduler::{Progress, State};
+
+use self::book::Book;
+use self::monitor::Monitor;
+pub use self::predict::{Forecast, Prediction, predict};
+pub(crate) use self::run::Run;
+use crate::agent::{Defaults, Router};
+use crate::attempt::place;
+use crate::error::{EngineError, Result};
+use crate::folder::journal::{Journal, Replayed, replay};
+use crate::folder::lock::RunLock;
+use crate::folder::questions::Marker;
+use crate::folder::{RunFolder, control};
+
+pub struct Request {
+    pub plan: Arc<Plan>,
+    pub settings: Settings,
+    /// Piflow's home folder.
+    pub home: PathBuf,
+    /// This binary, which also watches over the nodes' processes.
+    pub program: PathBuf,
+    /// Another run whose results may be reused.
+    pub baseline: Option<RunFolder>,
+    /// Return rather than wait for a person or for a usage limit to end.
+    pub park: bool,
+    /// Nobody will answer, so each question takes its default at once.
+    pub unattended: bool,
+}
+
+/// What the driver's caller may want to show, in the order in which it happened.
+#[derive(Clone, Debug)]
+pub enum Notice {
+    Opened { graph: Arc<Graph>, settings: Arc<Settings>, is_resumed: bool },
+    Changed { node: NodeIx, progress: Progress },
+    /// What an agent is doing just now.
+    Activity { node: NodeIx, text: String },
+    Asked(Box<Marker>),
+    Note(String),
+}
+
+/// The sole right to write to a run folder, and what its journal says.
+pub struct Claim {
+    folder: RunFolder,
+    lock: RunLock,
+    replayed: Replayed,
+}
+
+/// Finds, before anything runs, what would keep an agent from starting.
+pub fn check_agents(request: &Request) -> Result<()> {
+    if request.plan.nodes.iter().all(|node| node.agent().is_none()) {
+        return Ok(());
+    }
+    let router = router(request);
+    let problems = router.check_models(&request.plan).into_iter().chain(router.check_programs(&request.plan));
+    let problems: Vec<_> = problems.map(|problem| problem.to_string()).collect();
+    if problems.is_empty() { Ok(()) } else { Err(EngineError::NotReady(problems)) }
+}
+
+fn router(request: &Request) -> Router {
+    let settings = &request.settings;
+    let defaults = Defaults {
+        provider: settings.provider.clone(),
+        model: settings.model.clone(),
+        thinking: settings.thinking,
+        executor: settings.executor,
+        node_executors: settings.node_executors.clone(),
+    };
+    Router::load(&request.home, defaults.covering_rounds(&request.plan))
+}
+
+impl Claim {
+    /// Creates the folder if need be, and waits for a dead driver's processes to be cleared away.
+    pub fn take(folder: &RunFolder) -> Result<Self> {
+        let lock = RunLock::acquire(folder)?;
+        Ok(Self { folder: folder.clone(), lock, replayed: replay(&folder.journal())? })
+    }
+
+    pub fn state(&self) -> &State {
+        &self.replayed.state
+    }
+
+    /// Runs until the workflow ends, parks or is interrupted. The state's pass is closed.
+    pub fn drive(
+        self,
+        request: &Request,
+        interrupt: &AtomicBool,
+        observe: &mut dyn FnMut(Notice),
+    ) -> Result<State> {
+        let Self { folder, lock, replayed } = self;
+        check_same_workflow(&replayed.state, request, &folder)?;
+        let launcher = run::launcher(request, &lock)?;
+        if replayed.state.pass.is_none() {
+            launcher.warm_up(1);
+        }
+        control::take(&folder);
+        let journal = Journal::open(folder.journal(), replayed.length)?;
+        let mut book = Book::new(replayed.state, Some(journal));
+        loop {
+            let run = Run::new(request, book, Some(launcher.clone()));
+            open_pass(&run, request)?;
+            place::put_back(&run, None, run.book.read(State::orphans))?;
+            run.sources.look_ahead(&run);
+            let outcome = std::thread::scope(|scope| {
+                let _dismissal = run.book.dismissal();
+                for _ in 0..worker::count(&run) {
+                    scope.spawn(|| worker::work(&run));
+                }
+                Monitor::new(&run, request, interrupt, observe).watch()
+            });
+            book = run.book;
+            if outcome != Outcome::Superseded {
+                return Ok(book.into_state());
+            }
+        }
+    }
+}
+
+fn check_same_workflow(state: &State, request: &Request, folder: &RunFolder) -> Result<()> {
+    let (earlier, now) = (state.pass.as_ref().map(|pass| &pass.settings), &request.settings);
+    match earlier.filter(|earlier| earlier.name != now.name && earlier.source != now.source) {
+        Some(earlier) => Err(EngineError::OtherWorkflow { folder: folder.root().into(), name: earlier.name.clone() }),
+        None => Ok(()),
+    }
+}
+
+/// Squares the journal with the disk, then starts a pass.
+fn open_pass(run: &Run, request: &Request) -> Result<()> {
+    recover::close_open_attempts(run)?;
+    recover::observe_run_folder(run)?;
+    if let Some(baseline) = &request.baseline {
+        baseline::import(run, baseline)?;
+    }
+    recover::observe_workspace(run)?;
+    let graph = Graph::of(&run.plan);
+    let is_known = run.book.read(|state| state.pass.as_ref().is_some_and(|pass| *pass.graph == graph));
+    let graph = (!is_known).then(|| Arc::new(graph));
+    run.book.record(Event::Opened { settings: run.settings.clone(), graph })
+}

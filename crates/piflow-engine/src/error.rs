@@ -1,0 +1,64 @@
+//! Failures of the engine itself. A node that fails is data, not one of these.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use piflow_core::record::{RunError, RunErrorKind};
+
+use crate::agent::AgentError;
+use crate::process::ProcessError;
+
+pub type Result<T, E = EngineError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("cannot {action} {}: {source}", path.display())]
+    Storage { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("{} is not a run folder", .0.display())]
+    NotARun(PathBuf),
+    #[error("record {line} of {} is corrupt: {cause}", path.display())]
+    Corrupt { path: PathBuf, line: usize, cause: String },
+    #[error("{} has format {found}, which only a newer piflowctl can read", path.display())]
+    NewerFormat { path: PathBuf, found: u32 },
+    #[error("another piflowctl is driving the run in {}", .0.display())]
+    Driven(PathBuf),
+    #[error("processes of an earlier driver still hold {}", .0.display())]
+    Survivors(PathBuf),
+    #[error("the run in {} belongs to the workflow `{name}`", folder.display())]
+    OtherWorkflow { folder: PathBuf, name: String },
+    /// Everything that would stop an agent from starting, found before the first node.
+    #[error("{}", .0.join("\n"))]
+    NotReady(Vec<String>),
+    #[error("`--from` skips `{node}`, but {cause}")]
+    NothingToSkipTo { node: String, cause: String },
+    #[error("the journal could not be written")]
+    JournalBehind,
+    #[error(transparent)]
+    Process(#[from] ProcessError),
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    #[error("bug: a worker panicked: {0}")]
+    Panicked(String),
+}
+
+pub(crate) trait At<T> {
+    /// Names what was being done, and to what.
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|source| EngineError::Storage { action, path: path.as_ref().into(), source })
+    }
+}
+
+impl From<&EngineError> for RunError {
+    fn from(error: &EngineError) -> Self {
+        let kind = match error {
+            EngineError::Storage { .. } | EngineError::Agent(_) => RunErrorKind::Storage,
+            EngineError::NothingToSkipTo { .. } => RunErrorKind::Resume,
+            _ => RunErrorKind::Engine,
+        };
+        Self { kind, message: error.to_string() }
+    }
+}

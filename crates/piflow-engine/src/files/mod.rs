@@ -1,0 +1,11 @@
+//! Looking at files: walking, hashing and copying. Paths are absolute strings (see [`names`]), and
+//! no link is followed unless a function says so.
+
+mod copy;
+mod hashes;
+pub mod names;
+mod walk;
+
+pub use self::copy::copy_tree;
+pub use self::hashes::{Hashes, Seen, hash_file};
+pub use self::walk::{Coverage, Found, Stat, first_link, make_placeholder, remove_placeholder, stat, walk};

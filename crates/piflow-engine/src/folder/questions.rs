@@ -1,0 +1,264 @@
+//! Questions to a person, as files that any program can read and answer: the driver writes
+//! `checkpoints/<id>.json` and waits for `checkpoints/<id>.reply.json`.
+//!
+//! A question's hash names one asking of one attempt, so no reply ever answers a later one.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use piflow_core::json;
+use piflow_core::plan::QuestionKind;
+use piflow_core::record::{Answer, Asked, Millis, NodeIx};
+use piflow_core::scheduler::{State, Upstream};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+use super::{Flush, RunFolder, replace};
+use crate::clock;
+use crate::error::{At, EngineError, Result};
+
+const YES: [&str; 10] =
+    ["true", "yes", "y", "1", "approve", "confirm", "ok", "accept", "pass", "lgtm"];
+const NO: [&str; 7] = ["false", "no", "n", "0", "reject", "deny", "abort"];
+/// The texts that pass a `hitl` gate.
+const APPROVALS: [&str; 8] = ["approve", "accept", "ok", "yes", "y", "pass", "lgtm", "confirm"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Marker {
+    pub node_id: String,
+    pub label: String,
+    pub kind: QuestionKind,
+    pub prompt: String,
+    pub headless: Headless,
+    pub status: MarkerStatus,
+    pub asked_at: jiff::Timestamp,
+    pub hash: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    /// It is a `hitl` gate, which passes only on a word of approval.
+    pub approval: bool,
+    /// The absolute paths of the files under review.
+    pub files: Vec<String>,
+    /// The decision, once the driver has taken it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Headless {
+    Default,
+    Abort,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MarkerStatus {
+    Pending,
+    Resolved,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reply {
+    pub node_id: String,
+    pub hash: String,
+    pub value: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// In any form, since other programs write it too.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub at: Value,
+}
+
+/// What a person typed, and about which question.
+#[derive(Clone, Debug, Default)]
+pub struct Typed<'a> {
+    pub id: &'a str,
+    pub text: &'a str,
+    pub reason: Option<String>,
+    pub by: Option<String>,
+    /// The hash of the question that they saw, if that is known.
+    pub hash: Option<&'a str>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplyError {
+    #[error("`{0}` has asked no question")]
+    NotAsked(String),
+    #[error("`{0}` is asking a newer question than the one answered")]
+    Outdated(String),
+    #[error("`{}` was answered already{}: {}", .0.node_id, .0.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default(), .0.value)]
+    Answered(Box<Reply>),
+    #[error("`{text}` does not answer the question; give {expected}")]
+    Unfit { text: String, expected: String },
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+}
+
+/// Stores an answer durably. The first one wins, whichever processes they come from.
+pub fn reply(folder: &RunFolder, typed: Typed<'_>) -> Result<Reply, ReplyError> {
+    let not_asked = || ReplyError::NotAsked(typed.id.into());
+    let questions = folder.record("checkpoints");
+    let turn = File::open(&questions).map_err(|_| not_asked())?;
+    turn.lock().at("lock", &questions)?;
+    let marker = Marker::all(folder).into_iter().find(|marker| marker.node_id == typed.id);
+    let marker = marker.ok_or_else(not_asked)?;
+    if typed.hash.is_some_and(|hash| hash != marker.hash) {
+        return Err(ReplyError::Outdated(marker.node_id));
+    }
+    if let Some(first) = marker.reply.clone().or_else(|| marker.waiting_reply(folder)) {
+        return Err(ReplyError::Answered(Box::new(first)));
+    }
+    let value = marker.parse(typed.text).ok_or_else(|| ReplyError::Unfit {
+        text: typed.text.into(),
+        expected: marker.expected(),
+    })?;
+    let reply = Reply {
+        node_id: marker.node_id.clone(),
+        hash: marker.hash.clone(),
+        value,
+        reason: typed.reason,
+        by: typed.by,
+        at: clock::iso(clock::now()).into(),
+    };
+    replace(&marker.reply_path(folder), json::pretty(&reply).as_bytes(), Flush::Now)?;
+    Ok(reply)
+}
+
+impl Marker {
+    /// The marker for a node that is asking.
+    pub fn of(state: &State, node: NodeIx) -> Option<Self> {
+        let pass = state.pass();
+        let (vertex, attempt) = (&pass.graph[node], pass.node(node).attempt.as_ref()?);
+        let asked: &Asked = attempt.question.as_ref()?;
+        let answers = &state.history.node(&vertex.id).answers;
+        let earlier: Vec<_> = answers.iter().filter(|it| it.0 == attempt.number).collect();
+        // The answer just given belongs to this asking; only those before it tell askings apart.
+        let asking = earlier.len().saturating_sub(usize::from(pass.node(node).answer.is_some()));
+        let outputs = Upstream::of(attempt);
+        let bound = (asked, &vertex.id, attempt.number, attempt.ended_at, asking, &attempt.key);
+        let hash = Sha256::digest(json::pretty(&(bound, outputs.in_run, outputs.elsewhere)));
+        let asked_at = if asking == 0 { attempt.ended_at } else { pass.opened_at };
+        Some(Self {
+            node_id: vertex.question.as_ref()?.asked_as.clone(),
+            label: vertex.label.clone(),
+            kind: asked.kind,
+            prompt: asked.prompt.clone(),
+            headless: if asked.abort_unanswered { Headless::Abort } else { Headless::Default },
+            status: MarkerStatus::Pending,
+            asked_at: jiff::Timestamp::from_millisecond(asked_at.try_into().ok()?).ok()?,
+            hash: hash.iter().fold("sha256:".into(), |hex, byte| format!("{hex}{byte:02x}")),
+            choices: asked.choices.clone(),
+            default: asked.default.clone(),
+            timeout_ms: asked.timeout_ms,
+            approval: asked.needs_approval,
+            files: asked.files.iter().map(|key| pass.settings.roots.path(key)).collect(),
+            reply: None,
+        })
+    }
+
+    /// The latest question of each node, answered or not.
+    pub fn all(folder: &RunFolder) -> Vec<Self> {
+        let entries = fs::read_dir(folder.record("checkpoints")).into_iter().flatten().flatten();
+        let read = |entry: fs::DirEntry| serde_json::from_slice(&fs::read(entry.path()).ok()?).ok();
+        let mut markers: Vec<Self> = entries.filter_map(read).collect();
+        markers.sort_by(|a, b| a.node_id.cmp(&b.node_id));
+        markers
+    }
+
+    /// What counts as an answer, in words.
+    pub fn expected(&self) -> String {
+        match self.kind {
+            QuestionKind::Confirm => "yes or no".into(),
+            QuestionKind::Input if self.approval => "`approve`, or what is wrong".into(),
+            QuestionKind::Input => "some text".into(),
+            QuestionKind::Select => format!("one of: {}", self.choices.join(", ")),
+        }
+    }
+
+    /// The value that typed text stands for.
+    pub fn parse(&self, text: &str) -> Option<Value> {
+        let is = |word: &str| word.trim().to_lowercase() == text.trim().to_lowercase();
+        match self.kind {
+            QuestionKind::Confirm if YES.into_iter().any(is) => Some(true.into()),
+            QuestionKind::Confirm => NO.into_iter().any(is).then_some(false.into()),
+            QuestionKind::Input => (!text.trim().is_empty()).then(|| text.into()),
+            QuestionKind::Select => {
+                let exact = self.choices.iter().find(|choice| *choice == text);
+                exact.or_else(|| self.choices.iter().find(|it| is(it))).map(|it| it.as_str().into())
+            }
+        }
+    }
+
+    pub fn accepts(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) if self.approval => {
+                APPROVALS.contains(&text.trim().to_lowercase().as_str())
+            }
+            Value::Bool(yes) => *yes,
+            _ => !self.approval,
+        }
+    }
+
+    /// A reply that is unreadable, unfit, or meant for another question is not one.
+    pub fn waiting_reply(&self, folder: &RunFolder) -> Option<Reply> {
+        let content = json::parse(&fs::read(self.reply_path(folder)).ok()?).ok()?;
+        let reply: Reply = serde_json::from_value(content).ok()?;
+        let fits = match (&reply.value, self.kind) {
+            (Value::Bool(_), kind) => kind == QuestionKind::Confirm || self.approval,
+            (Value::String(text), QuestionKind::Select) => self.choices.contains(text),
+            (Value::String(text), kind) => {
+                !text.trim().is_empty() && (kind == QuestionKind::Input || self.approval)
+            }
+            _ => false,
+        };
+        (fits && reply.hash == self.hash).then_some(reply)
+    }
+
+    pub(crate) fn answer(&self, reply: Reply, now: Millis) -> Answer {
+        let Reply { value, reason, by, .. } = reply;
+        Answer { accepted: self.accepts(&value), value: Some(value), reason, by, at: now }
+    }
+
+    /// The answer when nobody gives one.
+    pub(crate) fn fallback(&self, now: Millis) -> Answer {
+        let value = self.default.clone().filter(|_| self.headless == Headless::Default);
+        let accepted = value.as_ref().is_some_and(|value| self.accepts(value));
+        Answer { value, accepted, reason: None, by: Some("default".into()), at: now }
+    }
+
+    pub(crate) fn is_overdue(&self, now: Millis) -> bool {
+        let asked_at = self.asked_at.as_millisecond().unsigned_abs();
+        self.timeout_ms.is_some_and(|limit| now >= asked_at.saturating_add(limit))
+    }
+
+    pub(crate) fn resolve(&mut self, answer: &Answer) {
+        self.status = MarkerStatus::Resolved;
+        self.reply = Some(Reply {
+            node_id: self.node_id.clone(),
+            hash: self.hash.clone(),
+            value: answer.value.clone().unwrap_or_default(),
+            reason: answer.reason.clone(),
+            by: answer.by.clone(),
+            at: clock::iso(answer.at).into(),
+        });
+    }
+
+    pub(crate) fn write(&self, folder: &RunFolder) -> Result<()> {
+        let path = folder.record("checkpoints").join(format!("{}.json", self.node_id));
+        replace(&path, json::pretty(self).as_bytes(), Flush::Later)
+    }
+
+    fn reply_path(&self, folder: &RunFolder) -> PathBuf {
+        folder.record("checkpoints").join(format!("{}.reply.json", self.node_id))
+    }
+}

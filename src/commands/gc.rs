@@ -1,0 +1,86 @@
+//! `piflowctl gc`: remove old runs that have ended.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use piflow_engine::clock;
+use piflow_engine::error::EngineError;
+
+use crate::error::{CommandError, CommandResult, Exit};
+use crate::render::format::count;
+use crate::runs;
+use crate::terminal::{plain, say};
+
+const DAY_MS: f64 = 86_400_000.0;
+
+/// Say which old runs could go, and remove them with --apply; an unfinished run always stays
+#[derive(clap::Args)]
+pub struct GcArgs {
+    /// A project, a template, or a folder of runs
+    #[arg(default_value = ".")]
+    place: PathBuf,
+    /// Keep this many of each workflow's latest finished runs
+    #[arg(long, value_name = "N", default_value = "5")]
+    keep: usize,
+    /// Also keep those that were active within this many days
+    #[arg(long, value_name = "DAYS", default_value = "0")]
+    older_than: f64,
+    /// Remove them, with their artifacts
+    #[arg(long)]
+    apply: bool,
+}
+
+pub fn cmd_gc(args: GcArgs) -> CommandResult {
+    if !args.place.is_dir() {
+        return Err(CommandError::failed(format!("{} is not a folder", args.place.display())));
+    }
+    let latest = clock::now().saturating_sub((args.older_than * DAY_MS) as u64);
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let (mut removed, mut freed) = (0, 0);
+    for folder in runs::all_in(&args.place) {
+        let name = runs::typed(folder.root());
+        let run = match folder.read() {
+            Ok(run) if !run.is_driven && run.status().is_finished() => run,
+            Ok(run) => {
+                say!("keep          {name} ({})", run.status().name());
+                continue;
+            }
+            Err(error) => {
+                say!("keep          {name} ({})", plain(&error.to_string()));
+                continue;
+            }
+        };
+        let newer = seen.entry(run.pass().settings.source.clone()).or_default();
+        *newer += 1;
+        if *newer <= args.keep || run.pass().updated_at > latest {
+            continue;
+        }
+        let bytes = size(folder.root());
+        match args.apply.then(|| folder.remove_if_finished()) {
+            None => say!("would remove  {name} ({}, {})", run.status().name(), megabytes(bytes)),
+            Some(Ok(true)) => say!("removed       {name} ({})", megabytes(bytes)),
+            Some(Ok(false) | Err(EngineError::Driven(_))) => continue,
+            Some(Err(error)) => return Err(error.into()),
+        }
+        (removed, freed) = (removed + 1, freed + bytes);
+    }
+    let total = format!("{}, {}", count(removed, "run"), megabytes(freed));
+    match (removed, args.apply) {
+        (0, _) => say!("Nothing to remove: each workflow keeps its latest {} (`--keep`).", count(args.keep, "finished run")),
+        (_, true) => say!("Removed {total}."),
+        (_, false) => say!("Nothing was removed. Add `--apply` to remove {total}."),
+    }
+    Ok(Exit::Ok)
+}
+
+fn size(folder: &Path) -> u64 {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let of = |entry: std::fs::DirEntry| {
+        entry.metadata().map_or(0, |it| if it.is_dir() { size(&entry.path()) } else { it.len() })
+    };
+    entries.map(of).sum()
+}
+
+fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
+}

@@ -1,0 +1,105 @@
+//! `piflowctl node`: act on one node of a run.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use piflow_core::record::{Redo, Settings};
+use piflow_engine::folder::control::{self, Request};
+use piflow_engine::folder::{RunFolder, Snapshot};
+use piflow_engine::{clock, driver};
+
+use crate::driving::{self, WaitArgs};
+use crate::error::{CommandError, CommandResult, Exit};
+use crate::load::load_template;
+use crate::render::format::node_named;
+use crate::runs;
+use crate::terminal::{plain, say};
+
+/// Run one node again, continue its agent, stop it, or copy out its files
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("action").required(true))]
+pub struct NodeArgs {
+    /// A run folder or id
+    run: PathBuf,
+    id: String,
+    /// Run it afresh, and then whatever its new output affects
+    #[arg(long, group = "action")]
+    rerun: bool,
+    /// Let its agent go on from where it was, with its files in place
+    #[arg(long, group = "action")]
+    resume: bool,
+    /// What to tell the agent
+    #[arg(long, short, value_name = "TEXT", conflicts_with_all = ["rerun", "stop", "export"])]
+    message: Option<String>,
+    /// End its running attempt, without a retry
+    #[arg(long, group = "action")]
+    stop: bool,
+    /// Copy the files that it wrote from the record into this folder
+    #[arg(long, value_name = "DIR", group = "action")]
+    export: Option<PathBuf>,
+    /// The attempt to export, counted from 1 [default: the latest]
+    #[arg(long, value_name = "N", conflicts_with_all = ["rerun", "stop", "resume"])]
+    attempt: Option<u32>,
+    #[command(flatten)]
+    wait: WaitArgs,
+}
+
+pub fn cmd_node(args: NodeArgs) -> CommandResult {
+    let folder = runs::find(Some(&args.run))?;
+    let run = folder.read()?;
+    let vertex = &run.pass().graph[node_named(&run.pass().graph, &args.id)?];
+    let id = &*vertex.id;
+    if let Some(to) = &args.export {
+        return export(&folder, &run, id, args.attempt, to);
+    }
+    if args.stop {
+        return stop(&folder, id);
+    }
+    if args.resume && (vertex.config.programmatic || run.state.history.node(id).attempts.is_empty()) {
+        return Err(CommandError::failed(format!("`{id}` has no conversation to continue")).hint("use `--rerun`"));
+    }
+    let message = args.resume.then(|| args.message.unwrap_or_else(|| "Go on and finish the task.".into()));
+    let claim = driving::claim(&folder)?;
+    let earlier = (*run.pass().settings).clone();
+    let loaded = load_template(earlier.source.as_ref(), Some(earlier.roots.workspace.as_ref()), earlier.profile.as_deref())?;
+    let Some(stage) = loaded.plan.node(id).map(|node| node.stage) else {
+        return Err(CommandError::failed(format!("the workflow no longer has a node `{id}`")));
+    };
+    let mut settings = Settings {
+        redo: Some(Redo { node: Some(id.into()), before: clock::now(), message }),
+        first_stage: earlier.first_stage.min(stage),
+        ..earlier
+    };
+    settings.roots.run = runs::real_path(folder.root())?;
+    driving::check_args(&loaded.plan, &settings)?;
+    let request = driving::request(loaded.plan, settings, args.wait)?;
+    driver::check_agents(&request)?;
+    driving::drive(claim, &request, &driving::again(&request.settings))
+}
+
+fn stop(folder: &RunFolder, id: &str) -> CommandResult {
+    let running = || {
+        let run = folder.read()?;
+        let open = run.state.history.node(id).open.as_ref().filter(|_| run.is_driven);
+        Ok::<_, CommandError>(open.map(|open| open.number))
+    };
+    let attempt = running()?.ok_or_else(|| CommandError::failed(format!("`{id}` is not running")))?;
+    control::send(folder, &Request::Stop(id.into()))?;
+    while running()? == Some(attempt) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    say!("Stopped `{id}`.");
+    Ok(Exit::Ok)
+}
+
+fn export(folder: &RunFolder, run: &Snapshot, id: &str, number: Option<u32>, to: &Path) -> CommandResult {
+    let past = run.state.history.node(id);
+    let attempt = number.map_or(past.attempts.last(), |number| past.attempt(number));
+    let attempt = attempt.ok_or_else(|| CommandError::failed(format!("`{id}` has no such attempt")))?;
+    if to.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(CommandError::failed(format!("{} is not empty", to.display())).hint("name a new folder"));
+    }
+    std::fs::create_dir_all(to).map_err(|error| CommandError::failed(format!("cannot create {}: {error}", to.display())))?;
+    folder.export(attempt, to)?.iter().for_each(|key| say!("{}", plain(key)));
+    Ok(Exit::Ok)
+}

@@ -1,0 +1,56 @@
+//! `piflowctl reply`: answer a question that a run has asked.
+
+use std::path::PathBuf;
+
+use piflow_engine::folder::questions::{Marker, MarkerStatus, ReplyError, Typed, reply};
+
+use crate::error::{CommandError, CommandResult, Exit};
+use crate::render::format::node_named;
+use crate::terminal::{plain, say};
+use crate::{driving, runs};
+
+/// Answer a checkpoint or an approval
+#[derive(clap::Args)]
+pub struct ReplyArgs {
+    /// A run folder or id
+    run: PathBuf,
+    /// The node that asks
+    id: String,
+    /// yes or no, one of the choices, or text
+    #[arg(allow_negative_numbers = true)]
+    value: String,
+    /// Why; after a refusal, the next attempt is told this
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Who answers [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    /// Answer only if the open question is the one with this hash
+    #[arg(long)]
+    hash: Option<String>,
+}
+
+pub fn cmd_reply(args: ReplyArgs) -> CommandResult {
+    let folder = runs::find(Some(&args.run))?;
+    let run = folder.read()?;
+    let graph = &run.pass().graph;
+    let policy = node_named(graph, &args.id).ok().and_then(|node| graph[node].question.as_ref());
+    let id = policy.map_or(&args.id, |policy| &policy.asked_as);
+    let by = args.by.or_else(|| std::env::var("USER").ok());
+    let typed = Typed { id, text: &args.value, reason: args.reason, by, hash: args.hash.as_deref() };
+    let stored = reply(&folder, typed).map_err(|error| {
+        let open = Marker::all(&folder).into_iter().filter(|it| it.status == MarkerStatus::Pending);
+        let open: Vec<_> = open.map(|marker| marker.node_id).collect();
+        match error {
+            ReplyError::NotAsked(_) if !open.is_empty() => {
+                CommandError::failed(error).hint(format!("these are waiting: {}", open.join(", ")))
+            }
+            error => CommandError::failed(error),
+        }
+    })?;
+    say!("Answered `{id}`: {}", plain(&stored.value.to_string()));
+    if !run.is_driven {
+        say!("Go on from there: {}", driving::again(&run.pass().settings));
+    }
+    Ok(Exit::Ok)
+}

@@ -1,0 +1,160 @@
+//! Driving a run from a terminal: signals, progress, questions and the ending.
+
+mod ask;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use piflow_core::plan::Plan;
+use piflow_core::record::Settings;
+use piflow_core::scheduler::Phase;
+use piflow_core::token::Token;
+use piflow_engine::driver::{Claim, Notice, Request};
+use piflow_engine::error::EngineError;
+use piflow_engine::folder::RunFolder;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use self::ask::Asker;
+use crate::error::{CommandError, CommandResult, Exit};
+use crate::render::ending;
+use crate::render::progress::Display;
+use crate::runs::typed;
+use crate::terminal::{say, shell_word};
+
+/// What to do when the run can only wait.
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct WaitArgs {
+    /// Exit with code 3 rather than wait for an answer or a usage limit; the same command goes on
+    #[arg(long)]
+    pub no_wait: bool,
+    /// Nobody will answer: take each question's default, and fail where there is none
+    #[arg(long, alias = "unattended", conflicts_with = "no_wait")]
+    pub detach: bool,
+}
+
+pub fn request(plan: Plan, settings: Settings, wait: WaitArgs) -> CommandResult<Request> {
+    Ok(Request {
+        plan: Arc::new(plan),
+        settings: Settings { pid: std::process::id(), ..settings },
+        home: crate::runs::real_path(&crate::load::piflow_home())?.into(),
+        program: std::env::current_exe()?,
+        baseline: None,
+        park: wait.no_wait,
+        unattended: wait.detach,
+    })
+}
+
+pub fn claim(folder: &RunFolder) -> CommandResult<Claim> {
+    Claim::take(folder).map_err(|error| explain(error, folder))
+}
+
+/// Stops the command if a selected node uses an argument that was not given.
+pub fn check_args(plan: &Plan, settings: &Settings) -> CommandResult<()> {
+    let mut missing = std::collections::BTreeMap::new();
+    for node in plan.nodes.iter().filter(|it| settings.last_stage.is_none_or(|last| it.stage <= last)) {
+        node.each_token(&mut |token| match token {
+            Token::Arg(name) if !settings.args.contains_key(name) => {
+                missing.entry(name.to_owned()).or_insert(&node.id);
+            }
+            Token::Arg(_) | Token::Run | Token::Workspace | Token::State(_) => {}
+        });
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let uses: Vec<_> = missing.iter().map(|(name, id)| format!("`{id}` needs the argument `{name}`")).collect();
+    let flag = |name: &String| if name == "run" { "--run ID".into() } else { format!("--arg {name}=VALUE") };
+    let flags: Vec<_> = missing.keys().map(flag).collect();
+    Err(CommandError::usage(uses.join("; ")).hint(format!("pass {}", flags.join(" "))))
+}
+
+/// `again` is the command that would continue the run.
+pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
+    let interrupt = Arc::new(AtomicBool::new(false));
+    // A second Ctrl-C does not wait for the nodes; their reapers still end them.
+    signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.clone())?;
+    // Under `nohup` a hang-up is ignored, and has to stay so.
+    let hang_up = std::io::IsTerminal::is_terminal(&std::io::stdout()).then_some(SIGHUP);
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
+        signal_hook::flag::register(signal, interrupt.clone())?;
+    }
+
+    let folder = RunFolder::at(&request.settings.roots.run);
+    let mut display = Display::default();
+    let mut asker = Asker::on_terminal(&folder).filter(|_| !request.park);
+    let mut graph = Arc::default();
+    let driven = claim.drive(request, &interrupt, &mut |notice| match notice {
+        Notice::Opened { graph: opened, settings, is_resumed } => {
+            graph = Arc::clone(&opened);
+            display.open(opened, &settings, is_resumed);
+        }
+        Notice::Changed { node, progress } => {
+            display.changed(node, &progress);
+            let policy = graph[node].question.as_ref().filter(|_| progress.phase != Phase::Asking);
+            if let (Some(asker), Some(policy)) = (&mut asker, policy)
+                && asker.withdraw(&policy.asked_as)
+            {
+                display.go_live();
+            }
+        }
+        Notice::Activity { node, text } => display.activity(node, &text),
+        Notice::Note(text) => display.note(&text),
+        Notice::Asked(marker) => {
+            display.go_plain();
+            match &mut asker {
+                Some(asker) => asker.ask(*marker),
+                None => {
+                    let command = ending::reply_command(&marker, &typed(folder.root()));
+                    say!("{}\n    answer with: {command}", ending::question(&marker));
+                }
+            }
+        }
+    });
+    display.go_plain();
+    Ok(ending::report(&driven.map_err(|error| explain(error, &folder))?, again))
+}
+
+/// The `run` command that continues a run with these settings. Its arguments and budget are
+/// remembered, so they are left out.
+pub fn again(settings: &Settings) -> String {
+    let source = std::path::Path::new(&settings.source);
+    let folder = std::path::Path::new(&settings.roots.run);
+    let mut words = vec!["piflowctl run".into(), typed(source), "--run".into(), shell_word(&settings.run)];
+    let mut flag = |name: &str, value: Option<String>| words.extend(value.map(|it| format!("--{name} {it}")));
+    let usual = crate::runs::beside(source).or_else(|| Some(std::env::current_dir().ok()?.join("out")));
+    flag("out", (usual.as_deref() != folder.parent()).then(|| typed(folder)));
+    let workspace = std::path::Path::new(&settings.roots.workspace);
+    let is_usual = crate::load::workspace_of(source, None).is_ok_and(|usual| usual == workspace);
+    flag("workspace", (!is_usual).then(|| typed(workspace)));
+    flag("profile", settings.profile.as_deref().map(shell_word));
+    flag("provider", settings.provider.as_deref().map(shell_word));
+    flag("model", settings.model.as_deref().map(shell_word));
+    flag("thinking", settings.thinking.map(|it| word(&it)));
+    flag("executor", settings.executor.map(|it| word(&it)));
+    for (id, executor) in &settings.node_executors {
+        flag("executor", Some(format!("{id}={}", word(executor))));
+    }
+    flag("sandbox", settings.unjailed.then(|| "danger-full-access".into()));
+    flag("schedule", settings.is_schedule_chosen.then(|| word(&settings.schedule)));
+    words.join(" ")
+}
+
+/// The name of a variant, as flags and files spell it.
+pub fn word(variant: &impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().into()
+}
+
+pub fn explain(error: EngineError, folder: &RunFolder) -> CommandError {
+    let name = typed(folder.root());
+    let hint = match &error {
+        EngineError::Driven(_) => Some(format!("wait for it, or stop it with `piflowctl cancel {name}`")),
+        EngineError::OtherWorkflow { .. } => Some("choose another id with `--run`".into()),
+        EngineError::Storage { .. } => Some("make room or mend the permissions, then run the same command".into()),
+        EngineError::Corrupt { line, .. } => Some(format!(
+            "restore the journal from a copy; or keep only its first {} lines, and later work is done again",
+            line - 1
+        )),
+        _ => None,
+    };
+    hint.into_iter().fold(CommandError::failed(error), CommandError::hint)
+}

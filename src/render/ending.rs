@@ -1,0 +1,147 @@
+//! How a run ended: what failed, why, and what to type next.
+
+use piflow_core::record::{Outcome, Parked, RunErrorKind};
+use piflow_core::scheduler::{Phase, State, Status};
+use piflow_engine::clock;
+use piflow_engine::folder::questions::Marker;
+
+use super::format::{self, count, duration};
+use crate::error::Exit;
+use crate::runs::typed;
+use crate::terminal::{Style, complain, plain, say, shell_word};
+
+/// More failures than this usually have one cause; `status` lists them all.
+const MOST_FAILURES_SHOWN: usize = 10;
+
+pub fn exit_of(outcome: Outcome) -> Exit {
+    match outcome {
+        Outcome::Ok | Outcome::Dry => Exit::Ok,
+        Outcome::Failed => Exit::Failed,
+        Outcome::Parked(_) => Exit::Parked,
+        Outcome::Interrupted | Outcome::Cancelled | Outcome::Superseded => Exit::Interrupted,
+    }
+}
+
+/// `again` is the command that continues the run.
+pub fn report(state: &State, again: &str) -> Exit {
+    let pass = state.pass();
+    let outcome = pass.closed.filter(|_| pass.error.is_none()).unwrap_or(Outcome::Failed);
+    let folder = typed(pass.settings.roots.run.as_ref());
+    let summary = summary(state);
+    let unfinished = |word: &str, style: Style| complain!("\n{} {summary}", style.on_stderr(word));
+    match outcome {
+        Outcome::Ok | Outcome::Dry => {
+            say!("\n{} {summary}", Style::Good.on_stdout("Done:"));
+            say!("{}", results(state).unwrap_or_else(|| format!("See each node: piflowctl status {folder}")));
+        }
+        Outcome::Failed => {
+            unfinished("Failed:", Style::Bad);
+            failures(state, &folder);
+            match pass.error.as_ref().map(|error| error.kind) {
+                Some(RunErrorKind::Storage) => complain!("Make room or mend the permissions, then go on: {again}"),
+                _ => complain!("Mend it, then go on from there: {again}"),
+            }
+        }
+        Outcome::Parked(parked) => {
+            unfinished("Parked:", Style::Notice);
+            why_parked(state, parked, &folder, again);
+        }
+        Outcome::Interrupted | Outcome::Cancelled | Outcome::Superseded => {
+            unfinished(if outcome == Outcome::Cancelled { "Cancelled:" } else { "Interrupted:" }, Style::Notice);
+            complain!("Go on from there: {again}");
+        }
+    }
+    exit_of(outcome)
+}
+
+/// The question, and the files to look at first.
+pub fn question(marker: &Marker) -> String {
+    let files = marker.files.iter().map(|file| format!("\n    see {}", typed(file.as_ref())));
+    let asks = Style::Notice.on_stdout(&format!("{} asks:", marker.node_id));
+    format!("  {asks} {}{}", plain(&marker.prompt).replace('\n', "\n    "), files.collect::<String>())
+}
+
+pub fn reply_command(marker: &Marker, folder: &str) -> String {
+    let (id, expected) = (shell_word(&marker.node_id), marker.expected());
+    format!("piflowctl reply {folder} {id} ANSWER  # {}", plain(&expected))
+}
+
+fn summary(state: &State) -> String {
+    let pass = state.pass();
+    let mut counts: Vec<(&str, usize)> = Vec::new();
+    for progress in pass.selected().map(|node| pass.node(node)) {
+        let word = if progress.phase == Phase::Rerouted { "rerouted" } else { progress.status().name() };
+        match counts.iter_mut().find(|(counted, _)| *counted == word) {
+            Some((_, number)) => *number += 1,
+            None => counts.push((word, 1)),
+        }
+    }
+    let counts: Vec<_> = counts.iter().map(|(word, number)| format!("{number} {word}")).collect();
+    let took = duration(pass.updated_at.saturating_sub(pass.opened_at));
+    let spent = format::spending(&state.history.usage).map(|it| format!("; {it}")).unwrap_or_default();
+    format!("{} in {took}{spent}", counts.join(", "))
+}
+
+/// The artifacts of the last nodes that have any.
+fn results(state: &State) -> Option<String> {
+    let pass = state.pass();
+    let produced = |node| Some((pass.graph[node].stage, &pass.node(node).attempt.as_ref()?.artifacts));
+    let produced: Vec<_> = pass.selected().filter_map(produced).filter(|it| !it.1.is_empty()).collect();
+    let last_stage = produced.last()?.0;
+    let last = produced.iter().filter(|(stage, _)| *stage == last_stage).flat_map(|it| it.1);
+    let paths: Vec<_> = last.map(|it| typed(pass.settings.roots.path(&it.path).as_ref())).collect();
+    (paths.len() <= 4).then(|| format!("Result: {}", paths.join(", ")))
+}
+
+fn failures(state: &State, folder: &str) {
+    let pass = state.pass();
+    if let Some(error) = &pass.error {
+        complain!("  {}: {}", Style::Bad.on_stderr("error"), plain(&error.message));
+    }
+    let failed: Vec<_> = pass.selected().filter(|&node| pass.node(node).phase == Phase::Failed).collect();
+    for &node in failed.iter().take(MOST_FAILURES_SHOWN) {
+        let (vertex, progress) = (&pass.graph[node], pass.node(node));
+        let ending = if progress.status() == Status::Blocked { "is blocked" } else { "ended in an error" };
+        let rounds = vertex.round.map(|round| format!(", and round {} was the last", round.number));
+        let rounds = rounds.filter(|_| progress.status() == Status::Blocked && !vertex.reroutes);
+        complain!("  {} {ending}{}:", Style::Bad.on_stderr(&vertex.id), rounds.unwrap_or_default());
+        for issue in progress.issues() {
+            complain!("    - {}", plain(&issue).replace('\n', "\n      "));
+        }
+    }
+    if failed.len() > MOST_FAILURES_SHOWN {
+        complain!("  and {}", count(failed.len() - MOST_FAILURES_SHOWN, "more failure"));
+    }
+    if let Some(&first) = failed.first() {
+        complain!("See what happened: piflowctl logs {folder} --node {}", pass.graph[first].id);
+    }
+}
+
+fn why_parked(state: &State, parked: Parked, folder: &str, again: &str) {
+    let pass = state.pass();
+    let budget = pass.settings.budget;
+    match parked {
+        Parked::Question => {
+            let asking = pass.selected().filter(|&node| pass.node(node).phase == Phase::Asking);
+            for marker in asking.filter_map(|node| Marker::of(state, node)) {
+                complain!("Answer `{}`: {}", marker.node_id, reply_command(&marker, folder));
+            }
+            complain!("Then go on: {again}");
+        }
+        Parked::Budget => {
+            let in_dollars = budget.nano_usd.filter(|cap| state.history.usage.nano_usd >= *cap);
+            let (cap, flag) = match in_dollars {
+                Some(cap) => (format::dollars(cap), "--budget-usd"),
+                None => (format!("{} tokens", budget.tokens.unwrap_or_default()), "--budget-tokens"),
+            };
+            complain!("The budget of {cap} is spent. Raise it to go on: {again} {flag} AMOUNT");
+        }
+        Parked::UnknownCost => complain!(
+            "A model has no price, so its cost is unknown and `--budget-usd` cannot be kept.\n\
+             Give it a price, or cap tokens instead: {again} --budget-tokens AMOUNT"
+        ),
+        Parked::UsageLimit(until) => {
+            complain!("A usage limit lasts until {}. Go on then: {again}", clock::iso(until));
+        }
+    }
+}
