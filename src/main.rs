@@ -1,7 +1,9 @@
 //! The `piflowctl` command.
 
 mod commands;
+mod diagnostics;
 mod error;
+mod load;
 mod terminal;
 
 use std::process::ExitCode;

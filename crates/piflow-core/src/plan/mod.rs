@@ -6,6 +6,7 @@ mod ops;
 mod recovery;
 mod transform;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -31,6 +32,8 @@ pub struct Plan {
     pub folder: PathBuf,
     /// Sorted by stage, so every edge points at an earlier node. Ids are unique.
     pub nodes: Vec<Node>,
+    /// The project's webhook channels that some node notifies, by name.
+    pub channels: BTreeMap<String, Channel>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

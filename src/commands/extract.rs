@@ -1,0 +1,101 @@
+//! `piflowctl extract`
+
+use std::collections::HashMap;
+
+use piflow_core::json;
+use piflow_core::plan::{Node, Plan};
+use serde_json::{Value, json};
+
+use crate::diagnostics::count;
+use crate::error::{CommandResult, Exit};
+use crate::load::TemplateArgs;
+use crate::terminal::{plain, say};
+
+/// Print a template's graph as it would run, and refresh its workflow.json
+#[derive(clap::Args)]
+pub struct ExtractArgs {
+    #[command(flatten)]
+    template: TemplateArgs,
+    /// Print a Mermaid flowchart
+    #[arg(long, conflicts_with = "json")]
+    mermaid: bool,
+    /// Print the nodes, stages and edges as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn extract(args: ExtractArgs) -> CommandResult {
+    let plan = args.template.load()?.plan;
+    let text = if args.json {
+        json::pretty(&graph(&plan))
+    } else if args.mermaid {
+        mermaid(&plan)
+    } else {
+        stages(&plan)
+    };
+    say!("{}", text.trim_end());
+    Ok(Exit::Ok)
+}
+
+fn ids(nodes: &[Node]) -> Vec<&str> {
+    nodes.iter().map(|node| node.id.as_str()).collect()
+}
+
+fn stages(plan: &Plan) -> String {
+    let (nodes, stages) = (count(plan.nodes.len(), "node"), plan.stages().count());
+    let profile = plan.profile.as_ref().map(|it| format!(" (profile {it})")).unwrap_or_default();
+    let title = format!("{}{profile}: {nodes} in {}", plan.name, count(stages, "stage"));
+    let width = stages.to_string().len();
+    let line =
+        |(index, stage)| format!("  {:>width$}  {}\n", index + 1_usize, ids(stage).join(", "));
+    format!("{}\n{}", plain(&title), plan.stages().enumerate().map(line).collect::<String>())
+}
+
+fn graph(plan: &Plan) -> Value {
+    let node = |node: &Node| {
+        json!({
+            "id": node.id,
+            "label": node.label,
+            "phase": node.phase,
+            "stage": node.stage + 1,
+            "kind": if node.agent().is_some() { "agent" } else { "programmatic" },
+            "asks": node.question.is_some(),
+            "runsIfFailed": node.round.as_ref().map(|round| &round.after),
+            "artifacts": node.contract.artifacts,
+        })
+    };
+    let edges = plan.nodes.iter().flat_map(|node| {
+        node.needs.iter().map(|edge| json!({"from": edge.from, "to": node.id, "files": edge.files}))
+    });
+    json!({
+        "id": plan.id,
+        "name": plan.name,
+        "description": plan.description,
+        "profile": plan.profile,
+        "schedule": plan.schedule,
+        "stages": plan.stages().map(ids).collect::<Value>(),
+        "nodes": plan.nodes.iter().map(node).collect::<Value>(),
+        "edges": edges.collect::<Value>(),
+    })
+}
+
+/// Nodes are numbered because an id such as `end` is a keyword in Mermaid. Ids are slugs, so they
+/// need no escaping as labels.
+fn mermaid(plan: &Plan) -> String {
+    let numbers: HashMap<&str, usize> = ids(&plan.nodes).into_iter().zip(1..).collect();
+    let mut lines = vec!["flowchart TD".to_owned()];
+    for (node, number) in plan.nodes.iter().zip(1..) {
+        let (open, close) = match (&node.question, node.agent()) {
+            (Some(_), _) => ("{{", "}}"),
+            (None, Some(_)) => ("(", ")"),
+            (None, None) => ("[", "]"),
+        };
+        lines.push(format!("  n{number}{open}\"{}\"{close}", node.id));
+        for edge in &node.needs {
+            let on_failure = node.round.as_ref().is_some_and(|round| round.after == edge.from);
+            let arrow = if on_failure { "-. fails .->" } else { "-->" };
+            lines.push(format!("  n{} {arrow} n{number}", numbers[edge.from.as_str()]));
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,103 @@
+//! What every command that takes a template does first.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io, process};
+
+use piflow_core::plan::Plan;
+use piflow_spec::template::{self, Compiled, OUTLINE_FILE, Options};
+
+use crate::diagnostics;
+use crate::error::{CommandError, CommandResult};
+use crate::terminal::{Style, complain, plain};
+
+/// The arguments that say which plan a command is about.
+#[derive(clap::Args)]
+pub struct TemplateArgs {
+    /// The template's folder, which holds meta.json
+    #[arg(value_name = "TEMPLATE")]
+    pub folder: PathBuf,
+    /// The folder that {{WORKSPACE}} stands for [default: the one that holds the template's
+    /// .piflow, else the current one]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// Apply one of the template's profiles
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+}
+
+pub struct Loaded {
+    pub plan: Plan,
+    /// Canonical.
+    pub workspace: PathBuf,
+}
+
+impl TemplateArgs {
+    pub fn load(&self) -> CommandResult<Loaded> {
+        load_template(&self.folder, self.workspace.as_deref(), self.profile.as_deref())
+    }
+
+    /// Compiles without printing or writing anything.
+    pub fn compile(&self) -> CommandResult<Compiled> {
+        let options = options(&self.folder, self.workspace.as_deref(), self.profile.as_deref())?;
+        Ok(template::compile(&self.folder, &options))
+    }
+}
+
+/// `$PIFLOW_HOME`, else `~/.piflow`.
+pub fn piflow_home() -> PathBuf {
+    let chosen = env::var_os("PIFLOW_HOME").filter(|home| !home.is_empty());
+    let home =
+        chosen.map_or_else(|| env::home_dir().unwrap_or_default().join(".piflow"), Into::into);
+    std::path::absolute(&home).unwrap_or(home)
+}
+
+/// Compiles a template, prints its diagnostics, and refreshes its `workflow.json`.
+pub fn load_template(
+    folder: &Path,
+    workspace: Option<&Path>,
+    profile: Option<&str>,
+) -> CommandResult<Loaded> {
+    let options = options(folder, workspace, profile)?;
+    let compiled = template::compile(folder, &options);
+    diagnostics::print(&compiled.diagnostics, compiled.omitted);
+    let (plan, outline) =
+        compiled.plan.zip(compiled.outline).ok_or(CommandError::already_shown())?;
+    let path = plan.folder.join(OUTLINE_FILE);
+    if let Err(error) = refresh(&path, &outline.text()) {
+        let problem = format!("cannot update {}: {error}", path.display());
+        complain!("{}: {}", Style::Notice.on_stderr("warning"), plain(&problem));
+    }
+    Ok(Loaded { plan, workspace: options.workspace })
+}
+
+fn options(
+    folder: &Path,
+    workspace: Option<&Path>,
+    profile: Option<&str>,
+) -> CommandResult<Options> {
+    let project = || {
+        let folder = folder.canonicalize().ok()?;
+        Some(folder.ancestors().find(|it| it.ends_with(".piflow"))?.parent()?.to_owned())
+    };
+    let chosen = workspace.map(PathBuf::from).or_else(project).unwrap_or_else(|| ".".into());
+    let workspace = chosen.canonicalize().ok().filter(|it| it.is_dir()).ok_or_else(|| {
+        CommandError::usage(format!("the workspace {} is not a folder", chosen.display()))
+            .hint("pass an existing folder to `--workspace`")
+    })?;
+    Ok(Options { home: piflow_home(), workspace, profile: profile.map(String::from) })
+}
+
+/// Replaces the file if it differs. Nothing reads it, so a read-only template does without.
+fn refresh(path: &Path, text: &str) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()) {
+        return Ok(());
+    }
+    let draft = path.with_extension(format!("{}.tmp", process::id()));
+    fs::write(&draft, text).and_then(|()| fs::rename(&draft, path)).or_else(|error| {
+        let _ = fs::remove_file(&draft);
+        match error.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+            _ => Err(error),
+        }
+    })
+}
