@@ -4,6 +4,7 @@ mod commands;
 mod diagnostics;
 mod error;
 mod load;
+mod scaffold;
 mod terminal;
 
 use std::process::ExitCode;

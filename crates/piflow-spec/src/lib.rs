@@ -2,6 +2,7 @@
 //!
 //! All shorthand ends here: what leaves this crate is a [`piflow_core::plan::Plan`].
 
+pub mod authoring;
 pub mod diagnostic;
 pub mod limits;
 pub mod preset;

@@ -40,6 +40,7 @@ pub struct Projection {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Assemble {
+    /// The dotted path of an object whose keys are all copied.
     pub spread: Option<String>,
     /// Each is a dotted path, `{value}`, `{from, default?}` or `"@entity:…"`.
     #[serde(default)]
@@ -50,9 +51,11 @@ pub struct Assemble {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct WrapMerge {
+    /// The top-level key of the file that holds the entries.
     pub wrap_into: String,
+    /// The object in the source that holds the new values.
     pub from: String,
-    /// Each is a dotted path or a list of them.
+    /// Top-level keys to set. Each is a dotted path, or a list of which the first present counts.
     #[serde(default)]
     pub literals: Map<String, Value>,
 }
@@ -61,18 +64,25 @@ pub struct WrapMerge {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Union {
+    /// The arrays: `items`, or `items[].name` to take the identity from another field.
     pub from: Vec<String>,
+    /// The field that holds the identity. The default is `slot`.
     pub key: Option<String>,
+    /// The fields to copy into each row.
     #[serde(default)]
     pub carry: Vec<String>,
+    /// Values for carried fields that are absent or falsy.
     #[serde(default)]
     pub defaults: Map<String, Value>,
+    /// Adds a `path` to each row.
     pub path: Option<RowPath>,
+    /// Constants to add to each row.
     #[serde(default)]
     pub row: Map<String, Value>,
-    /// Each is a dotted path or `{value}`.
+    /// Top-level keys of the file. Each is a dotted path or `{value}`.
     #[serde(default)]
     pub envelope: Map<String, Value>,
+    /// The key that holds the rows. The default is `items`.
     pub items_key: Option<String>,
 }
 
@@ -80,12 +90,17 @@ pub struct Union {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RowPath {
+    /// The field, which must be listed in `carry`.
     pub by_field: String,
+    /// The folder for each of its values.
     #[serde(default)]
     pub dir: IndexMap<String, String>,
+    /// The extension for each of its values.
     #[serde(default)]
     pub ext: IndexMap<String, String>,
+    /// The folder for any other value.
     pub default_dir: String,
+    /// The extension for any other value.
     pub default_ext: String,
 }
 
@@ -93,8 +108,11 @@ pub struct RowPath {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Registry {
+    /// The JSON file to derive from.
     pub source: String,
+    /// A JSON file with a list of records, each with an `id` and `projections`.
     pub map_ref: String,
+    /// The record's `id`, or the part of it before a colon.
     pub key: String,
 }
 
@@ -102,8 +120,11 @@ pub struct Registry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fold {
+    /// The JSON file to read.
     pub from: String,
+    /// The JSON file to change. It must exist.
     pub to: String,
+    /// A top-level key, not a dotted path.
     pub into: String,
 }
 
@@ -111,8 +132,11 @@ pub struct Fold {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Concat {
+    /// One folder, and a file name in which only `*` is special.
     pub glob: String,
+    /// The file to write.
     pub to: String,
+    /// It may hold `{name}` and `{path}`. The default is `## {name}`.
     pub heading: Option<String>,
 }
 
@@ -120,12 +144,17 @@ pub struct Concat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Reconcile {
+    /// The JSON file with the new values.
     pub from: String,
+    /// The JSON file with the rows.
     pub to: String,
+    /// The field that names a row. The default is `slot`.
     pub key: Option<String>,
     /// Each is a name or `{name, when: {field, equals}}`.
     #[serde(default)]
     pub fields: Vec<Value>,
+    /// Where `to` has its rows. The default is `slots`.
     pub array_at: Option<String>,
+    /// Where `from` has its values, by row name. The default is `slots`.
     pub from_at: Option<String>,
 }
