@@ -75,16 +75,20 @@ fn options(
     workspace: Option<&Path>,
     profile: Option<&str>,
 ) -> CommandResult<Options> {
+    let workspace = workspace_of(folder, workspace)?;
+    Ok(Options { home: piflow_home(), workspace, profile: profile.map(String::from) })
+}
+
+pub fn workspace_of(folder: &Path, workspace: Option<&Path>) -> CommandResult<PathBuf> {
     let project = || {
         let folder = folder.canonicalize().ok()?;
         Some(folder.ancestors().find(|it| it.ends_with(".piflow"))?.parent()?.to_owned())
     };
     let chosen = workspace.map(PathBuf::from).or_else(project).unwrap_or_else(|| ".".into());
-    let workspace = chosen.canonicalize().ok().filter(|it| it.is_dir()).ok_or_else(|| {
+    chosen.canonicalize().ok().filter(|it| it.is_dir()).ok_or_else(|| {
         CommandError::usage(format!("the workspace {} is not a folder", chosen.display()))
             .hint("pass an existing folder to `--workspace`")
-    })?;
-    Ok(Options { home: piflow_home(), workspace, profile: profile.map(String::from) })
+    })
 }
 
 /// Replaces the file if it differs. Nothing reads it, so a read-only template does without.

@@ -2,8 +2,11 @@
 
 mod commands;
 mod diagnostics;
+mod driving;
 mod error;
 mod load;
+mod render;
+mod runs;
 mod scaffold;
 mod terminal;
 

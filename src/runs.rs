@@ -12,10 +12,15 @@ const LONGEST_ID: usize = 100;
 /// A run id names a folder, so it is one plain word.
 pub fn parse_id(text: &str) -> Result<String, String> {
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "._-+@".contains(c));
-    if is_plain && text.len() <= LONGEST_ID && text.starts_with(|c: char| c.is_alphanumeric() || c == '_') {
+    if is_plain
+        && text.len() <= LONGEST_ID
+        && text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+    {
         return Ok(text.into());
     }
-    Err(format!("use up to {LONGEST_ID} letters, digits, `.`, `_` and `-`, starting with a letter or digit"))
+    Err(format!(
+        "use up to {LONGEST_ID} letters, digits, `.`, `_` and `-`, starting with a letter or digit"
+    ))
 }
 
 /// The `runs/` beside a folder named `template`.
@@ -25,10 +30,13 @@ pub fn beside(template: &Path) -> Option<PathBuf> {
 
 /// Claims the day's next id, `YYMMDD-NN`, by making its folder.
 pub fn reserve(parent: &Path) -> CommandResult<String> {
-    let cannot = |error| CommandError::failed(format!("cannot create a run in {}: {error}", parent.display()));
+    let cannot = |error| {
+        CommandError::failed(format!("cannot create a run in {}: {error}", parent.display()))
+    };
     fs::create_dir_all(parent).map_err(cannot)?;
     let day = jiff::ZonedDateTime::now().strftime("%y%m%d-").to_string();
-    let numbers = children(parent).filter_map(|it| it.file_name()?.to_str()?.strip_prefix(&day)?.parse().ok());
+    let numbers = children(parent)
+        .filter_map(|it| it.file_name()?.to_str()?.strip_prefix(&day)?.parse().ok());
     let mut number: u64 = numbers.max().unwrap_or(0);
     loop {
         number += 1;
@@ -43,9 +51,12 @@ pub fn reserve(parent: &Path) -> CommandResult<String> {
 /// Absolute and without links, for a path whose last parts need not exist yet.
 pub fn real_path(path: &Path) -> CommandResult<String> {
     let absolute = std::path::absolute(path)?;
-    let resolve = |known: &Path| Some(known.canonicalize().ok()?.join(absolute.strip_prefix(known).ok()?));
+    let resolve =
+        |known: &Path| Some(known.canonicalize().ok()?.join(absolute.strip_prefix(known).ok()?));
     let real = absolute.ancestors().find_map(resolve).unwrap_or_else(|| absolute.clone());
-    let text = real.to_str().ok_or_else(|| CommandError::failed(format!("{} is not UTF-8", real.display())))?;
+    let text = real
+        .to_str()
+        .ok_or_else(|| CommandError::failed(format!("{} is not UTF-8", real.display())))?;
     Ok(piflow_core::scope::normalize(text))
 }
 
@@ -61,7 +72,9 @@ pub fn find(named: Option<&Path>) -> CommandResult<RunFolder> {
     if found.len() > 1 {
         let folders: Vec<_> = found.iter().map(|run| run.root().display().to_string()).collect();
         let message = format!("several runs are called `{}`", place.display());
-        return Err(CommandError::failed(message).hint(format!("name one of: {}", folders.join(", "))));
+        return Err(
+            CommandError::failed(message).hint(format!("name one of: {}", folders.join(", ")))
+        );
     }
     found.pop().or_else(|| all_in(place).into_iter().next()).ok_or_else(|| {
         CommandError::failed(format!("there is no run at {}", place.display()))
@@ -81,7 +94,8 @@ pub fn all_in(place: &Path) -> Vec<RunFolder> {
         let run = RunFolder::at(root.strip_prefix(".").unwrap_or(&root));
         Some((run.journal().metadata().ok()?.modified().ok()?, run))
     };
-    let mut runs: Vec<_> = parents.iter().flat_map(|parent| children(parent)).filter_map(dated).collect();
+    let mut runs: Vec<_> =
+        parents.iter().flat_map(|parent| children(parent)).filter_map(dated).collect();
     runs.sort_by(|a, b| (b.0, b.1.root()).cmp(&(a.0, a.1.root())));
     runs.into_iter().map(|(_, run)| run).collect()
 }

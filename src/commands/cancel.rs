@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use piflow_engine::folder::control::{Cancellation, cancel};
+use piflow_engine::folder::control::{self, Cancellation};
 
 use crate::error::{CommandResult, Exit};
 use crate::runs;
@@ -15,10 +15,10 @@ pub struct CancelArgs {
     run: PathBuf,
 }
 
-pub fn cmd_cancel(args: CancelArgs) -> CommandResult {
+pub fn cancel(args: CancelArgs) -> CommandResult {
     let folder = runs::find(Some(&args.run))?;
     let name = runs::typed(folder.root());
-    match cancel(&folder)? {
+    match control::cancel(&folder)? {
         Cancellation::Done => say!("Cancelled {name}."),
         Cancellation::TooLate(status) => say!("{name} had ended already: {}.", status.name()),
     }

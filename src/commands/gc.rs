@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use piflow_engine::clock;
 use piflow_engine::error::EngineError;
 
+use crate::diagnostics::count;
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::render::format::count;
 use crate::runs;
 use crate::terminal::{plain, say};
 
@@ -30,7 +30,7 @@ pub struct GcArgs {
     apply: bool,
 }
 
-pub fn cmd_gc(args: GcArgs) -> CommandResult {
+pub fn gc(args: GcArgs) -> CommandResult {
     if !args.place.is_dir() {
         return Err(CommandError::failed(format!("{} is not a folder", args.place.display())));
     }
@@ -66,7 +66,10 @@ pub fn cmd_gc(args: GcArgs) -> CommandResult {
     }
     let total = format!("{}, {}", count(removed, "run"), megabytes(freed));
     match (removed, args.apply) {
-        (0, _) => say!("Nothing to remove: each workflow keeps its latest {} (`--keep`).", count(args.keep, "finished run")),
+        (0, _) => say!(
+            "Nothing to remove: each workflow keeps its latest {} (`--keep`).",
+            count(args.keep, "finished run")
+        ),
         (_, true) => say!("Removed {total}."),
         (_, false) => say!("Nothing was removed. Add `--apply` to remove {total}."),
     }

@@ -31,7 +31,7 @@ pub struct LogsArgs {
     raw: bool,
 }
 
-pub fn cmd_logs(args: LogsArgs) -> CommandResult {
+pub fn logs(args: LogsArgs) -> CommandResult {
     let folder = runs::find(args.run.as_deref())?;
     let run = folder.read().map_err(|error| driving::explain(error, &folder))?;
     let pass = run.pass();
@@ -41,7 +41,8 @@ pub fn cmd_logs(args: LogsArgs) -> CommandResult {
     };
     for node in nodes {
         let (id, progress) = (&pass.graph[node].id, pass.node(node));
-        let latest = progress.running.map(|it| it.0).or(progress.attempt.as_ref().map(|it| it.number));
+        let latest =
+            progress.running.map(|it| it.0).or(progress.attempt.as_ref().map(|it| it.number));
         if let Some(number) = args.attempt
             && Some(number) != latest
             && run.state.history.node(id).attempt(number).is_none()
@@ -50,7 +51,8 @@ pub fn cmd_logs(args: LogsArgs) -> CommandResult {
         }
         match args.attempt.or(latest) {
             Some(number) if args.raw => {
-                lines(&folder.attempt(id, number).join("events.jsonl")).for_each(|it| say!("{}", plain(&it)));
+                lines(&folder.attempt(id, number).join("events.jsonl"))
+                    .for_each(|it| say!("{}", plain(&it)));
             }
             Some(number) => show(&folder, &run, node, number),
             None => {}
@@ -67,8 +69,12 @@ fn show(folder: &RunFolder, run: &Snapshot, node: NodeIx, number: u32) {
         match entry {
             Entry::Thinking(text) => print(&format!("thinking: {text}")),
             Entry::Reply(text) | Entry::Raw(text) => print(&text),
-            Entry::ToolCall { name, arguments } => print(&format!("> {}", transcript::describe_call(&name, &arguments))),
-            Entry::ToolResult { name, is_error: true, text } => print(&format!("{name} failed: {}", shorten(&text, 600))),
+            Entry::ToolCall { name, arguments } => {
+                print(&format!("> {}", transcript::describe_call(&name, &arguments)))
+            }
+            Entry::ToolResult { name, is_error: true, text } => {
+                print(&format!("{name} failed: {}", shorten(&text, 600)))
+            }
             Entry::ToolResult { is_error: false, .. } => {}
             Entry::Error(text) => print(&format!("error: {text}")),
             Entry::Stderr(text) => print(&format!("stderr: {text}")),
@@ -86,5 +92,7 @@ fn show(folder: &RunFolder, run: &Snapshot, node: NodeIx, number: u32) {
 /// A record has a file only where there was something to write.
 fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {
     let lines = File::open(path).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
-    lines.map_while(Result::ok).map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
+    lines
+        .map_while(Result::ok)
+        .map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
 }

@@ -2,18 +2,34 @@
 
 mod add_node;
 mod blueprint;
+mod cancel;
 mod check;
 mod completions;
 mod extract;
+mod gc;
 mod inspect;
+mod logs;
 mod model;
 mod new;
+mod node;
+mod reply;
+mod run;
+mod runs;
 mod schema;
+mod status;
 
 use crate::error::CommandResult;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Run(Box<run::RunArgs>),
+    Status(status::StatusArgs),
+    Logs(logs::LogsArgs),
+    Reply(reply::ReplyArgs),
+    Node(node::NodeArgs),
+    Cancel(cancel::CancelArgs),
+    Runs(runs::RunsArgs),
+    Gc(gc::GcArgs),
     Check(check::CheckArgs),
     Extract(extract::ExtractArgs),
     Inspect(inspect::InspectArgs),
@@ -28,6 +44,14 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> CommandResult {
         match self {
+            Self::Run(args) => run::run(*args),
+            Self::Status(args) => status::status(args),
+            Self::Logs(args) => logs::logs(args),
+            Self::Reply(args) => reply::reply(args),
+            Self::Node(args) => node::node(args),
+            Self::Cancel(args) => cancel::cancel(args),
+            Self::Runs(args) => runs::runs(args),
+            Self::Gc(args) => gc::gc(args),
             Self::Check(args) => check::check(args),
             Self::Extract(args) => extract::extract(args),
             Self::Inspect(args) => inspect::inspect(args),

@@ -44,7 +44,7 @@ pub struct NodeArgs {
     wait: WaitArgs,
 }
 
-pub fn cmd_node(args: NodeArgs) -> CommandResult {
+pub fn node(args: NodeArgs) -> CommandResult {
     let folder = runs::find(Some(&args.run))?;
     let run = folder.read()?;
     let vertex = &run.pass().graph[node_named(&run.pass().graph, &args.id)?];
@@ -55,13 +55,20 @@ pub fn cmd_node(args: NodeArgs) -> CommandResult {
     if args.stop {
         return stop(&folder, id);
     }
-    if args.resume && (vertex.config.programmatic || run.state.history.node(id).attempts.is_empty()) {
-        return Err(CommandError::failed(format!("`{id}` has no conversation to continue")).hint("use `--rerun`"));
+    if args.resume && (vertex.config.programmatic || run.state.history.node(id).attempts.is_empty())
+    {
+        return Err(CommandError::failed(format!("`{id}` has no conversation to continue"))
+            .hint("use `--rerun`"));
     }
-    let message = args.resume.then(|| args.message.unwrap_or_else(|| "Go on and finish the task.".into()));
+    let message =
+        args.resume.then(|| args.message.unwrap_or_else(|| "Go on and finish the task.".into()));
     let claim = driving::claim(&folder)?;
     let earlier = (*run.pass().settings).clone();
-    let loaded = load_template(earlier.source.as_ref(), Some(earlier.roots.workspace.as_ref()), earlier.profile.as_deref())?;
+    let loaded = load_template(
+        earlier.source.as_ref(),
+        Some(earlier.roots.workspace.as_ref()),
+        earlier.profile.as_deref(),
+    )?;
     let Some(stage) = loaded.plan.node(id).map(|node| node.stage) else {
         return Err(CommandError::failed(format!("the workflow no longer has a node `{id}`")));
     };
@@ -83,7 +90,8 @@ fn stop(folder: &RunFolder, id: &str) -> CommandResult {
         let open = run.state.history.node(id).open.as_ref().filter(|_| run.is_driven);
         Ok::<_, CommandError>(open.map(|open| open.number))
     };
-    let attempt = running()?.ok_or_else(|| CommandError::failed(format!("`{id}` is not running")))?;
+    let attempt =
+        running()?.ok_or_else(|| CommandError::failed(format!("`{id}` is not running")))?;
     control::send(folder, &Request::Stop(id.into()))?;
     while running()? == Some(attempt) {
         std::thread::sleep(Duration::from_millis(50));
@@ -92,14 +100,24 @@ fn stop(folder: &RunFolder, id: &str) -> CommandResult {
     Ok(Exit::Ok)
 }
 
-fn export(folder: &RunFolder, run: &Snapshot, id: &str, number: Option<u32>, to: &Path) -> CommandResult {
+fn export(
+    folder: &RunFolder,
+    run: &Snapshot,
+    id: &str,
+    number: Option<u32>,
+    to: &Path,
+) -> CommandResult {
     let past = run.state.history.node(id);
     let attempt = number.map_or(past.attempts.last(), |number| past.attempt(number));
-    let attempt = attempt.ok_or_else(|| CommandError::failed(format!("`{id}` has no such attempt")))?;
+    let attempt =
+        attempt.ok_or_else(|| CommandError::failed(format!("`{id}` has no such attempt")))?;
     if to.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(CommandError::failed(format!("{} is not empty", to.display())).hint("name a new folder"));
+        return Err(CommandError::failed(format!("{} is not empty", to.display()))
+            .hint("name a new folder"));
     }
-    std::fs::create_dir_all(to).map_err(|error| CommandError::failed(format!("cannot create {}: {error}", to.display())))?;
+    std::fs::create_dir_all(to).map_err(|error| {
+        CommandError::failed(format!("cannot create {}: {error}", to.display()))
+    })?;
     folder.export(attempt, to)?.iter().for_each(|key| say!("{}", plain(key)));
     Ok(Exit::Ok)
 }

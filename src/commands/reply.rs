@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use piflow_engine::folder::questions::{Marker, MarkerStatus, ReplyError, Typed, reply};
+use piflow_engine::folder::questions::{self, Marker, MarkerStatus, ReplyError, Typed};
 
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::render::format::node_named;
@@ -30,15 +30,16 @@ pub struct ReplyArgs {
     hash: Option<String>,
 }
 
-pub fn cmd_reply(args: ReplyArgs) -> CommandResult {
+pub fn reply(args: ReplyArgs) -> CommandResult {
     let folder = runs::find(Some(&args.run))?;
     let run = folder.read()?;
     let graph = &run.pass().graph;
     let policy = node_named(graph, &args.id).ok().and_then(|node| graph[node].question.as_ref());
     let id = policy.map_or(&args.id, |policy| &policy.asked_as);
     let by = args.by.or_else(|| std::env::var("USER").ok());
-    let typed = Typed { id, text: &args.value, reason: args.reason, by, hash: args.hash.as_deref() };
-    let stored = reply(&folder, typed).map_err(|error| {
+    let typed =
+        Typed { id, text: &args.value, reason: args.reason, by, hash: args.hash.as_deref() };
+    let stored = questions::reply(&folder, typed).map_err(|error| {
         let open = Marker::all(&folder).into_iter().filter(|it| it.status == MarkerStatus::Pending);
         let open: Vec<_> = open.map(|marker| marker.node_id).collect();
         match error {

@@ -11,7 +11,7 @@ use piflow_engine::folder::RunFolder;
 
 use crate::driving::{self, WaitArgs};
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::load::{Loaded, load_template};
+use crate::load::{Loaded, TemplateArgs};
 use crate::render::format::table;
 use crate::runs;
 use crate::terminal::{Style, complain, plain, say};
@@ -20,8 +20,8 @@ use crate::terminal::{Style, complain, plain, say};
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub struct RunArgs {
-    /// The template folder
-    workflow: PathBuf,
+    #[command(flatten)]
+    workflow: TemplateArgs,
     /// The run's id [default: YYMMDD-NN]
     #[arg(long, alias = "id", value_name = "ID", value_parser = runs::parse_id)]
     run: Option<String>,
@@ -31,12 +31,6 @@ pub struct RunArgs {
     /// The value of {{arg.KEY}}; a run remembers its arguments
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_arg)]
     arg: Vec<(String, String)>,
-    /// The value of {{WORKSPACE}} [default: the folder that holds .piflow/, else this one]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
-    /// Apply one of the template's profiles
-    #[arg(long, value_name = "NAME")]
-    profile: Option<String>,
     /// Say what would run and why, and start nothing
     #[arg(long)]
     dry_run: bool,
@@ -117,13 +111,15 @@ enum Sandbox {
 #[derive(Clone, Copy)]
 struct Cap(Option<f64>);
 
-pub fn cmd_run(args: RunArgs) -> CommandResult {
-    let Loaded { plan, workspace } =
-        load_template(&args.workflow, args.workspace.as_deref(), args.profile.as_deref())?;
+pub fn run(args: RunArgs) -> CommandResult {
+    let Loaded { plan, workspace } = args.workflow.load()?;
     let beside = runs::beside(&plan.folder);
     if let (Some(runs), Some(_)) = (&beside, &args.out) {
         let note = Style::Notice.on_stderr("warning");
-        complain!("{note}: `--out` is ignored: a folder named `template` runs in {}", runs::typed(runs));
+        complain!(
+            "{note}: `--out` is ignored: a folder named `template` runs in {}",
+            runs::typed(runs)
+        );
     }
     let out = args.out.clone().filter(|_| beside.is_none());
     let parent = beside.unwrap_or_else(|| "out".into());
@@ -135,12 +131,15 @@ pub fn cmd_run(args: RunArgs) -> CommandResult {
     let claim = existing.filter(|_| !args.dry_run).map(driving::claim).transpose()?;
     let earlier = match &claim {
         Some(claim) => claim.state().pass.as_ref().map(|pass| pass.settings.clone()),
-        None => existing.and_then(|folder| folder.read().ok()).map(|run| run.pass().settings.clone()),
+        None => {
+            existing.and_then(|folder| folder.read().ok()).map(|run| run.pass().settings.clone())
+        }
     };
     let settings = args.settings(&plan, &workspace, earlier.as_deref())?;
     driving::check_args(&plan, &settings)?;
     let mut request = driving::request(plan, settings, args.wait)?;
-    request.baseline = args.reuse.baseline.as_deref().map(|name| find_baseline(name, &parent)).transpose()?;
+    request.baseline =
+        args.reuse.baseline.as_deref().map(|name| find_baseline(name, &parent)).transpose()?;
     if !args.dry_run {
         driver::check_agents(&request)?;
     }
@@ -158,23 +157,43 @@ pub fn cmd_run(args: RunArgs) -> CommandResult {
 }
 
 impl RunArgs {
-    fn settings(&self, plan: &Plan, workspace: &Path, earlier: Option<&Settings>) -> CommandResult<Settings> {
+    fn settings(
+        &self,
+        plan: &Plan,
+        workspace: &Path,
+        earlier: Option<&Settings>,
+    ) -> CommandResult<Settings> {
         let Self { agents, scheduling, reuse, .. } = self;
         let mut args = earlier.map(|earlier| earlier.args.clone()).unwrap_or_default();
-        args.extend(self.run.iter().map(|id| ("run".into(), id.clone())).chain(self.arg.iter().cloned()));
+        args.extend(
+            self.run.iter().map(|id| ("run".into(), id.clone())).chain(self.arg.iter().cloned()),
+        );
         let budget = earlier.map(|earlier| earlier.budget).unwrap_or_default();
-        let first_stage = reuse.from.as_deref().map(|name| stages_matching(plan, "--from", name)).transpose()?;
-        let last_stage = reuse.until.as_deref().map(|name| stages_matching(plan, "--until", name)).transpose()?;
-        let (first_stage, last_stage) = (first_stage.map_or(0, |it| it.0), last_stage.map(|it| it.1));
+        let first_stage =
+            reuse.from.as_deref().map(|name| stages_matching(plan, "--from", name)).transpose()?;
+        let last_stage = reuse
+            .until
+            .as_deref()
+            .map(|name| stages_matching(plan, "--until", name))
+            .transpose()?;
+        let (first_stage, last_stage) =
+            (first_stage.map_or(0, |it| it.0), last_stage.map(|it| it.1));
         if last_stage.is_some_and(|last| last < first_stage) {
             return Err(CommandError::usage("`--from` names a later stage than `--until`"));
         }
-        let named = agents.executor.iter().filter_map(|(id, executor)| Some((id.clone()?, *executor)));
+        let named =
+            agents.executor.iter().filter_map(|(id, executor)| Some((id.clone()?, *executor)));
         if let Some((id, _)) = named.clone().find(|(id, _)| plan.node(id).is_none()) {
-            return Err(CommandError::usage(format!("`--executor` names `{id}`, which is not a node")));
+            return Err(CommandError::usage(format!(
+                "`--executor` names `{id}`, which is not a node"
+            )));
         }
         Ok(Settings {
-            run: self.run.clone().or(earlier.map(|earlier| earlier.run.clone())).unwrap_or_default(),
+            run: self
+                .run
+                .clone()
+                .or(earlier.map(|earlier| earlier.run.clone()))
+                .unwrap_or_default(),
             name: plan.name.clone(),
             description: plan.description.clone(),
             source: runs::real_path(&plan.folder)?,
@@ -209,11 +228,20 @@ fn place(request: &mut Request, folder: &RunFolder) -> CommandResult<()> {
     settings.roots.run = runs::real_path(folder.root())?;
     let holds = |path: &str| piflow_core::scope::contains(&settings.roots.run, path);
     if holds(&settings.source) || holds(&settings.roots.workspace) {
-        let message = format!("the run folder {} would hold the template or the workspace", settings.roots.run);
+        let message = format!(
+            "the run folder {} would hold the template or the workspace",
+            settings.roots.run
+        );
         return Err(CommandError::usage(message).hint("give the run a folder of its own"));
     }
     if settings.run.is_empty() {
-        settings.run = settings.roots.run.rsplit('/').next().and_then(|it| runs::parse_id(it).ok()).unwrap_or("run".into());
+        settings.run = settings
+            .roots
+            .run
+            .rsplit('/')
+            .next()
+            .and_then(|it| runs::parse_id(it).ok())
+            .unwrap_or("run".into());
     }
     Ok(())
 }
@@ -235,7 +263,8 @@ fn stages_matching(plan: &Plan, flag: &str, name: &str) -> CommandResult<(u32, u
     };
     let found = range(&|text| text == wanted).or_else(|| range(&|text| text.contains(&wanted)));
     found.filter(|_| !name.is_empty()).ok_or_else(|| {
-        let nearest = plan.nodes.iter().map(|it| &it.id).min_by_key(|id| strsim::levenshtein(id, name));
+        let nearest =
+            plan.nodes.iter().map(|it| &it.id).min_by_key(|id| strsim::levenshtein(id, name));
         let error = CommandError::usage(format!("`{flag} {name}` matches no node or phase"));
         nearest.into_iter().fold(error, |error, id| error.hint(format!("did you mean `{id}`?")))
     })
@@ -244,21 +273,32 @@ fn stages_matching(plan: &Plan, flag: &str, name: &str) -> CommandResult<(u32, u
 fn show_forecast(request: &Request) -> CommandResult {
     let folder = RunFolder::at(&request.settings.roots.run);
     let predictions = driver::predict(request).map_err(|error| driving::explain(error, &folder))?;
-    say!("Dry run of {} as {}: nothing is started.", plain(&request.plan.name), request.settings.run);
+    say!(
+        "Dry run of {} as {}: nothing is started.",
+        plain(&request.plan.name),
+        request.settings.run
+    );
     let row = |prediction: &driver::Prediction| {
         let (word, style, why) = match &prediction.forecast {
             Forecast::Reused => ("reuse", Style::Faint, String::new()),
-            Forecast::ReusedUnless(id) => ("reuse", Style::Notice, format!("unless the output of `{id}` changes")),
+            Forecast::ReusedUnless(id) => {
+                ("reuse", Style::Notice, format!("unless the output of `{id}` changes"))
+            }
             Forecast::Rechecked => ("check", Style::Notice, "its files were edited by hand".into()),
             Forecast::Runs(reason) => ("run", Style::Good, reason.clone().unwrap_or_default()),
-            Forecast::RunsAfterFailure(id) => ("run", Style::Notice, format!("only if `{id}` fails")),
+            Forecast::RunsAfterFailure(id) => {
+                ("run", Style::Notice, format!("only if `{id}` fails"))
+            }
             Forecast::Refused(cause) => ("refuse", Style::Bad, cause.clone()),
         };
         vec![(prediction.id.clone(), None), (word.into(), Some(style)), (plain(&why).into(), None)]
     };
     table(&["NODE", "WOULD", "WHY"], &predictions.iter().map(row).collect::<Vec<_>>());
     for prediction in predictions.iter().filter(|it| it.forecast != Forecast::Reused) {
-        prediction.command.iter().for_each(|command| say!("[{}] {}", prediction.id, plain(command)));
+        prediction
+            .command
+            .iter()
+            .for_each(|command| say!("[{}] {}", prediction.id, plain(command)));
     }
     let is_refused = predictions.iter().any(|it| matches!(it.forecast, Forecast::Refused(_)));
     Ok(if is_refused { Exit::Failed } else { Exit::Ok })
@@ -276,7 +316,8 @@ fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
 }
 
 fn parse_executor(text: &str) -> Result<(Option<String>, Executor), String> {
-    let (id, name) = text.split_once('=').map_or((None, text), |(id, name)| (Some(id.into()), name));
+    let (id, name) =
+        text.split_once('=').map_or((None, text), |(id, name)| (Some(id.into()), name));
     Ok((id, parse_word(name)?))
 }
 
@@ -284,19 +325,25 @@ fn parse_sandbox(text: &str) -> Result<Sandbox, String> {
     match text.to_lowercase().as_str() {
         "local" | "inmemory" => Ok(Sandbox::Local),
         "danger-full-access" => Ok(Sandbox::FullAccess),
-        "docker" | "daytona" | "e2b" => Err(format!("the `{text}` sandbox is not supported; `local` jails each node on this machine")),
+        "docker" | "daytona" | "e2b" => Err(format!(
+            "the `{text}` sandbox is not supported; `local` jails each node on this machine"
+        )),
         _ => Err("expected `local` or `danger-full-access`".into()),
     }
 }
 
 fn parse_positive(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|it: &f64| *it > 0.0 && *it < 1e9).ok_or_else(|| "expected a number above 0".into())
+    text.parse()
+        .ok()
+        .filter(|it: &f64| *it > 0.0 && *it < 1e9)
+        .ok_or_else(|| "expected a number above 0".into())
 }
 
 fn parse_cap(text: &str) -> Result<Cap, String> {
     if text.eq_ignore_ascii_case("none") {
         return Ok(Cap(None));
     }
-    let amount = text.trim_start_matches('$').parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    let amount =
+        text.trim_start_matches('$').parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
     amount.map(|amount| Cap(Some(amount))).ok_or_else(|| "expected an amount, or `none`".into())
 }

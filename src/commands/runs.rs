@@ -24,7 +24,7 @@ pub struct RunsArgs {
     json: bool,
 }
 
-pub fn cmd_runs(args: RunsArgs) -> CommandResult {
+pub fn runs(args: RunsArgs) -> CommandResult {
     if !args.place.is_dir() {
         return Err(CommandError::failed(format!("{} is not a folder", args.place.display())));
     }
@@ -49,11 +49,16 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
         Err(error) => {
             let mut row = vec![(String::new(), None); 7];
             (row[2], row[6].0) = (("unreadable".into(), Some(Style::Bad)), path);
-            return (json!({"folder": folder.root().to_string_lossy(), "error": error.to_string()}), row);
+            return (
+                json!({"folder": folder.root().to_string_lossy(), "error": error.to_string()}),
+                row,
+            );
         }
     };
     let (pass, history, status) = (run.pass(), &run.state.history, run.status());
-    let is_done = |&node: &_| matches!(pass.node(node).phase, Phase::Passed | Phase::Skipped | Phase::Rerouted);
+    let is_done = |&node: &_| {
+        matches!(pass.node(node).phase, Phase::Passed | Phase::Skipped | Phase::Rerouted)
+    };
     let (done, nodes) = (pass.selected().filter(is_done).count(), pass.selected().count());
     let started_at = clock::iso(history.started_at.unwrap_or(pass.opened_at));
     let object = json!({
@@ -66,7 +71,10 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
         RunStatus::Completed => Style::Good,
         RunStatus::Failed => Style::Bad,
         RunStatus::Cancelled | RunStatus::Dry => Style::Faint,
-        RunStatus::Running | RunStatus::AwaitingInput | RunStatus::Paused | RunStatus::Interrupted => Style::Notice,
+        RunStatus::Running
+        | RunStatus::AwaitingInput
+        | RunStatus::Paused
+        | RunStatus::Interrupted => Style::Notice,
     };
     let row = vec![
         (one_line(&pass.settings.run, 100), None),

@@ -27,7 +27,7 @@ pub struct StatusArgs {
     json: bool,
 }
 
-pub fn cmd_status(args: StatusArgs) -> CommandResult {
+pub fn status(args: StatusArgs) -> CommandResult {
     let folder = runs::find(args.run.as_deref())?;
     let run = folder.read().map_err(|error| driving::explain(error, &folder))?;
     if args.json {
@@ -43,8 +43,16 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
     let mut settings = (*pass.settings).clone();
     settings.roots.run = runs::real_path(folder.root())?;
     let jail = settings.unjailed.then(|| "no jail (danger-full-access)".into());
-    let facts = [status.name().into()].into_iter().chain(format::spending(&run.state.history.usage)).chain(jail);
-    say!("{} {}: {}", plain(&settings.name), plain(&settings.run), facts.collect::<Vec<String>>().join("; "));
+    let facts = [status.name().into()]
+        .into_iter()
+        .chain(format::spending(&run.state.history.usage))
+        .chain(jail);
+    say!(
+        "{} {}: {}",
+        plain(&settings.name),
+        plain(&settings.run),
+        facts.collect::<Vec<String>>().join("; ")
+    );
 
     let rows: Vec<_> = pass.selected().map(|node| row(run, &settings.roots, node)).collect();
     table(&["NODE", "LABEL", "STATUS", "ARTIFACTS", "TIME", "COST", "NOTE"], &rows);
@@ -53,9 +61,13 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
         say!("{}: {}", Style::Bad.on_stdout("error"), plain(&error.message));
     }
     let asking = pass.selected().filter(|&node| pass.node(node).phase == Phase::Asking);
-    for marker in asking.filter_map(|node| Marker::of(&run.state, node)).filter(|_| !status.is_finished()) {
+    for marker in
+        asking.filter_map(|node| Marker::of(&run.state, node)).filter(|_| !status.is_finished())
+    {
         match marker.waiting_reply(folder) {
-            Some(reply) => say!("`{}` has its answer: {}", marker.node_id, plain(&reply.value.to_string())),
+            Some(reply) => {
+                say!("`{}` has its answer: {}", marker.node_id, plain(&reply.value.to_string()))
+            }
             None => {
                 let command = ending::reply_command(&marker, &runs::typed(folder.root()));
                 say!("{}\n    answer with: {command}", ending::question(&marker));
@@ -72,39 +84,64 @@ fn row(run: &Snapshot, roots: &Roots, node: NodeIx) -> Vec<(String, Option<Style
     let (pass, history) = (run.pass(), &run.state.history);
     let (vertex, progress) = (&pass.graph[node], pass.node(node));
     let attempt = progress.attempt.as_deref().filter(|_| progress.running.is_none());
-    let written: Vec<_> = attempt.iter().flat_map(|it| &it.artifacts).filter(|it| it.exists).collect();
+    let written: Vec<_> =
+        attempt.iter().flat_map(|it| &it.artifacts).filter(|it| it.exists).collect();
     // A later node may have deleted it, which is that node's doing.
     let is_gone = |artifact: &&&Artifact| {
-        history.files.get(&artifact.path).is_none_or(|it| it.current.is_some() || it.writer.as_ref() == Some(&vertex.id))
+        history
+            .files
+            .get(&artifact.path)
+            .is_none_or(|it| it.current.is_some() || it.writer.as_ref() == Some(&vertex.id))
             && std::fs::symlink_metadata(roots.path(&artifact.path)).is_err()
     };
     let gone: Vec<_> = written.iter().filter(is_gone).collect();
 
     let status = node_status(&run.state, node);
     let (status, word, note) = match (progress.phase, gone.first()) {
-        (Phase::Passed, Some(gone)) => (Status::Blocked, None, format!("`{}` is missing", gone.path)),
-        (Phase::Dispatched, _) if status == Status::Running && !run.is_driven => (Status::Error, Some("interrupted"), String::new()),
-        (Phase::Rerouted, _) => (Status::Gap, Some("blocked"), format!("rerouted: {}", progress.issues().join("; "))),
+        (Phase::Passed, Some(gone)) => {
+            (Status::Blocked, None, format!("`{}` is missing", gone.path))
+        }
+        (Phase::Dispatched, _) if status == Status::Running && !run.is_driven => {
+            (Status::Error, Some("interrupted"), String::new())
+        }
+        (Phase::Rerouted, _) => {
+            (Status::Gap, Some("blocked"), format!("rerouted: {}", progress.issues().join("; ")))
+        }
         (Phase::Skipped, _) => (status, None, "this round was not needed".into()),
         (Phase::Held, _) => (status, None, "held by the budget".into()),
-        (Phase::Sleeping(until), _) => (status, None, format!("tries again at {}", clock::iso(until))),
+        (Phase::Sleeping(until), _) => {
+            (status, None, format!("tries again at {}", clock::iso(until)))
+        }
         _ => {
             let issue = attempt.and_then(|_| progress.issues().into_iter().next());
             let summary = || attempt.and_then(|attempt| attempt.summary.clone());
-            (status, None, issue.or_else(|| progress.reason.clone()).or_else(summary).unwrap_or_default())
+            (
+                status,
+                None,
+                issue.or_else(|| progress.reason.clone()).or_else(summary).unwrap_or_default(),
+            )
         }
     };
     let until = if run.is_driven { clock::now() } else { pass.updated_at };
-    let span = progress.running.map(|(_, since)| (since, until)).or(attempt.map(|it| (it.started_at, it.ended_at)));
+    let span = progress
+        .running
+        .map(|(_, since)| (since, until))
+        .or(attempt.map(|it| (it.started_at, it.ended_at)));
     let declared = if progress.phase == Phase::Skipped { 0 } else { vertex.artifacts.len() };
     let artifacts = (declared > 0).then(|| format!("{}/{declared}", written.len() - gone.len()));
     let note = if vertex.config.full_access { format!("full access {note}") } else { note };
     vec![
         (vertex.id.to_string(), None),
-        (if *vertex.label == *vertex.id { String::new() } else { one_line(&vertex.label, 40) }, None),
+        (
+            if *vertex.label == *vertex.id { String::new() } else { one_line(&vertex.label, 40) },
+            None,
+        ),
         (word.unwrap_or(status.name()).into(), Some(status_style(status))),
         (artifacts.unwrap_or_default(), None),
-        (span.map(|(from, to)| format::duration(to.saturating_sub(from))).unwrap_or_default(), None),
+        (
+            span.map(|(from, to)| format::duration(to.saturating_sub(from))).unwrap_or_default(),
+            None,
+        ),
         (format::cost(&history.node(&vertex.id).usage), None),
         (one_line(&note, 100), None),
     ]

@@ -29,7 +29,8 @@ struct Open {
 impl Asker {
     pub fn on_terminal(folder: &RunFolder) -> Option<Self> {
         let is_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-        is_terminal.then(|| Self(Arc::new(Shared { folder: folder.clone(), open: Mutex::default() })))
+        is_terminal
+            .then(|| Self(Arc::new(Shared { folder: folder.clone(), open: Mutex::default() })))
     }
 
     pub fn ask(&mut self, marker: Marker) {
@@ -64,7 +65,10 @@ impl Shared {
                 match self.answer(marker, line.trim()) {
                     Err(error @ ReplyError::Unfit { .. }) => prompt(&error.to_string()),
                     settled => {
-                        settled.err().into_iter().for_each(|error| say!("    {}", plain(&error.to_string())));
+                        settled
+                            .err()
+                            .into_iter()
+                            .for_each(|error| say!("    {}", plain(&error.to_string())));
                         open.questions.pop_front();
                         open.questions.front().into_iter().for_each(show);
                     }
@@ -86,9 +90,14 @@ impl Shared {
         let with_reason = line.split_once([' ', ',', ':']).filter(|(word, _)| {
             marker.kind == QuestionKind::Confirm && marker.parse(word) == Some(false.into())
         });
-        let (text, reason) = with_reason.map_or((line, None), |(no, why)| (no, Some(why.trim().into())));
+        let (text, reason) =
+            with_reason.map_or((line, None), |(no, why)| (no, Some(why.trim().into())));
         let by = std::env::var("USER").ok();
-        reply(&self.folder, Typed { id: &marker.node_id, text, reason, by, hash: Some(&marker.hash) }).map(drop)
+        reply(
+            &self.folder,
+            Typed { id: &marker.node_id, text, reason, by, hash: Some(&marker.hash) },
+        )
+        .map(drop)
     }
 
     fn open(&self) -> MutexGuard<'_, Open> {

@@ -37,7 +37,12 @@ pub fn request(plan: Plan, settings: Settings, wait: WaitArgs) -> CommandResult<
         plan: Arc::new(plan),
         settings: Settings { pid: std::process::id(), ..settings },
         home: crate::runs::real_path(&crate::load::piflow_home())?.into(),
-        program: std::env::current_exe()?,
+        // The link goes on working when an upgrade replaces the binary during a run.
+        program: if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        },
         baseline: None,
         park: wait.no_wait,
         unattended: wait.detach,
@@ -51,7 +56,9 @@ pub fn claim(folder: &RunFolder) -> CommandResult<Claim> {
 /// Stops the command if a selected node uses an argument that was not given.
 pub fn check_args(plan: &Plan, settings: &Settings) -> CommandResult<()> {
     let mut missing = std::collections::BTreeMap::new();
-    for node in plan.nodes.iter().filter(|it| settings.last_stage.is_none_or(|last| it.stage <= last)) {
+    for node in
+        plan.nodes.iter().filter(|it| settings.last_stage.is_none_or(|last| it.stage <= last))
+    {
         node.each_token(&mut |token| match token {
             Token::Arg(name) if !settings.args.contains_key(name) => {
                 missing.entry(name.to_owned()).or_insert(&node.id);
@@ -62,8 +69,11 @@ pub fn check_args(plan: &Plan, settings: &Settings) -> CommandResult<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let uses: Vec<_> = missing.iter().map(|(name, id)| format!("`{id}` needs the argument `{name}`")).collect();
-    let flag = |name: &String| if name == "run" { "--run ID".into() } else { format!("--arg {name}=VALUE") };
+    let uses: Vec<_> =
+        missing.iter().map(|(name, id)| format!("`{id}` needs the argument `{name}`")).collect();
+    let flag = |name: &String| {
+        if name == "run" { "--run ID".into() } else { format!("--arg {name}=VALUE") }
+    };
     let flags: Vec<_> = missing.keys().map(flag).collect();
     Err(CommandError::usage(uses.join("; ")).hint(format!("pass {}", flags.join(" "))))
 }
@@ -72,7 +82,11 @@ pub fn check_args(plan: &Plan, settings: &Settings) -> CommandResult<()> {
 pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
     let interrupt = Arc::new(AtomicBool::new(false));
     // A second Ctrl-C does not wait for the nodes; their reapers still end them.
-    signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.clone())?;
+    signal_hook::flag::register_conditional_shutdown(
+        SIGINT,
+        Exit::Interrupted as i32,
+        interrupt.clone(),
+    )?;
     // Under `nohup` a hang-up is ignored, and has to stay so.
     let hang_up = std::io::IsTerminal::is_terminal(&std::io::stdout()).then_some(SIGHUP);
     for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
@@ -119,9 +133,12 @@ pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
 pub fn again(settings: &Settings) -> String {
     let source = std::path::Path::new(&settings.source);
     let folder = std::path::Path::new(&settings.roots.run);
-    let mut words = vec!["piflowctl run".into(), typed(source), "--run".into(), shell_word(&settings.run)];
-    let mut flag = |name: &str, value: Option<String>| words.extend(value.map(|it| format!("--{name} {it}")));
-    let usual = crate::runs::beside(source).or_else(|| Some(std::env::current_dir().ok()?.join("out")));
+    let mut words =
+        vec!["piflowctl run".into(), typed(source), "--run".into(), shell_word(&settings.run)];
+    let mut flag =
+        |name: &str, value: Option<String>| words.extend(value.map(|it| format!("--{name} {it}")));
+    let usual =
+        crate::runs::beside(source).or_else(|| Some(std::env::current_dir().ok()?.join("out")));
     flag("out", (usual.as_deref() != folder.parent()).then(|| typed(folder)));
     let workspace = std::path::Path::new(&settings.roots.workspace);
     let is_usual = crate::load::workspace_of(source, None).is_ok_and(|usual| usual == workspace);
@@ -147,9 +164,13 @@ pub fn word(variant: &impl serde::Serialize) -> String {
 pub fn explain(error: EngineError, folder: &RunFolder) -> CommandError {
     let name = typed(folder.root());
     let hint = match &error {
-        EngineError::Driven(_) => Some(format!("wait for it, or stop it with `piflowctl cancel {name}`")),
+        EngineError::Driven(_) => {
+            Some(format!("wait for it, or stop it with `piflowctl cancel {name}`"))
+        }
         EngineError::OtherWorkflow { .. } => Some("choose another id with `--run`".into()),
-        EngineError::Storage { .. } => Some("make room or mend the permissions, then run the same command".into()),
+        EngineError::Storage { .. } => {
+            Some("make room or mend the permissions, then run the same command".into())
+        }
         EngineError::Corrupt { line, .. } => Some(format!(
             "restore the journal from a copy; or keep only its first {} lines, and later work is done again",
             line - 1

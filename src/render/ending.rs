@@ -5,7 +5,8 @@ use piflow_core::scheduler::{Phase, State, Status};
 use piflow_engine::clock;
 use piflow_engine::folder::questions::Marker;
 
-use super::format::{self, count, duration};
+use super::format::{self, duration};
+use crate::diagnostics::count;
 use crate::error::Exit;
 use crate::runs::typed;
 use crate::terminal::{Style, complain, plain, say, shell_word};
@@ -32,13 +33,19 @@ pub fn report(state: &State, again: &str) -> Exit {
     match outcome {
         Outcome::Ok | Outcome::Dry => {
             say!("\n{} {summary}", Style::Good.on_stdout("Done:"));
-            say!("{}", results(state).unwrap_or_else(|| format!("See each node: piflowctl status {folder}")));
+            say!(
+                "{}",
+                results(state)
+                    .unwrap_or_else(|| format!("See each node: piflowctl status {folder}"))
+            );
         }
         Outcome::Failed => {
             unfinished("Failed:", Style::Bad);
             failures(state, &folder);
             match pass.error.as_ref().map(|error| error.kind) {
-                Some(RunErrorKind::Storage) => complain!("Make room or mend the permissions, then go on: {again}"),
+                Some(RunErrorKind::Storage) => {
+                    complain!("Make room or mend the permissions, then go on: {again}")
+                }
                 _ => complain!("Mend it, then go on from there: {again}"),
             }
         }
@@ -47,7 +54,10 @@ pub fn report(state: &State, again: &str) -> Exit {
             why_parked(state, parked, &folder, again);
         }
         Outcome::Interrupted | Outcome::Cancelled | Outcome::Superseded => {
-            unfinished(if outcome == Outcome::Cancelled { "Cancelled:" } else { "Interrupted:" }, Style::Notice);
+            unfinished(
+                if outcome == Outcome::Cancelled { "Cancelled:" } else { "Interrupted:" },
+                Style::Notice,
+            );
             complain!("Go on from there: {again}");
         }
     }
@@ -58,7 +68,11 @@ pub fn report(state: &State, again: &str) -> Exit {
 pub fn question(marker: &Marker) -> String {
     let files = marker.files.iter().map(|file| format!("\n    see {}", typed(file.as_ref())));
     let asks = Style::Notice.on_stdout(&format!("{} asks:", marker.node_id));
-    format!("  {asks} {}{}", plain(&marker.prompt).replace('\n', "\n    "), files.collect::<String>())
+    format!(
+        "  {asks} {}{}",
+        plain(&marker.prompt).replace('\n', "\n    "),
+        files.collect::<String>()
+    )
 }
 
 pub fn reply_command(marker: &Marker, folder: &str) -> String {
@@ -70,7 +84,8 @@ fn summary(state: &State) -> String {
     let pass = state.pass();
     let mut counts: Vec<(&str, usize)> = Vec::new();
     for progress in pass.selected().map(|node| pass.node(node)) {
-        let word = if progress.phase == Phase::Rerouted { "rerouted" } else { progress.status().name() };
+        let word =
+            if progress.phase == Phase::Rerouted { "rerouted" } else { progress.status().name() };
         match counts.iter_mut().find(|(counted, _)| *counted == word) {
             Some((_, number)) => *number += 1,
             None => counts.push((word, 1)),
@@ -78,15 +93,18 @@ fn summary(state: &State) -> String {
     }
     let counts: Vec<_> = counts.iter().map(|(word, number)| format!("{number} {word}")).collect();
     let took = duration(pass.updated_at.saturating_sub(pass.opened_at));
-    let spent = format::spending(&state.history.usage).map(|it| format!("; {it}")).unwrap_or_default();
+    let spent =
+        format::spending(&state.history.usage).map(|it| format!("; {it}")).unwrap_or_default();
     format!("{} in {took}{spent}", counts.join(", "))
 }
 
 /// The artifacts of the last nodes that have any.
 fn results(state: &State) -> Option<String> {
     let pass = state.pass();
-    let produced = |node| Some((pass.graph[node].stage, &pass.node(node).attempt.as_ref()?.artifacts));
-    let produced: Vec<_> = pass.selected().filter_map(produced).filter(|it| !it.1.is_empty()).collect();
+    let produced =
+        |node| Some((pass.graph[node].stage, &pass.node(node).attempt.as_ref()?.artifacts));
+    let produced: Vec<_> =
+        pass.selected().filter_map(produced).filter(|it| !it.1.is_empty()).collect();
     let last_stage = produced.last()?.0;
     let last = produced.iter().filter(|(stage, _)| *stage == last_stage).flat_map(|it| it.1);
     let paths: Vec<_> = last.map(|it| typed(pass.settings.roots.path(&it.path).as_ref())).collect();
@@ -98,10 +116,12 @@ fn failures(state: &State, folder: &str) {
     if let Some(error) = &pass.error {
         complain!("  {}: {}", Style::Bad.on_stderr("error"), plain(&error.message));
     }
-    let failed: Vec<_> = pass.selected().filter(|&node| pass.node(node).phase == Phase::Failed).collect();
+    let failed: Vec<_> =
+        pass.selected().filter(|&node| pass.node(node).phase == Phase::Failed).collect();
     for &node in failed.iter().take(MOST_FAILURES_SHOWN) {
         let (vertex, progress) = (&pass.graph[node], pass.node(node));
-        let ending = if progress.status() == Status::Blocked { "is blocked" } else { "ended in an error" };
+        let ending =
+            if progress.status() == Status::Blocked { "is blocked" } else { "ended in an error" };
         let rounds = vertex.round.map(|round| format!(", and round {} was the last", round.number));
         let rounds = rounds.filter(|_| progress.status() == Status::Blocked && !vertex.reroutes);
         complain!("  {} {ending}{}:", Style::Bad.on_stderr(&vertex.id), rounds.unwrap_or_default());
@@ -132,7 +152,9 @@ fn why_parked(state: &State, parked: Parked, folder: &str, again: &str) {
             let in_dollars = budget.nano_usd.filter(|cap| state.history.usage.nano_usd >= *cap);
             let (cap, flag) = match in_dollars {
                 Some(cap) => (format::dollars(cap), "--budget-usd"),
-                None => (format!("{} tokens", budget.tokens.unwrap_or_default()), "--budget-tokens"),
+                None => {
+                    (format!("{} tokens", budget.tokens.unwrap_or_default()), "--budget-tokens")
+                }
             };
             complain!("The budget of {cap} is spent. Raise it to go on: {again} {flag} AMOUNT");
         }

@@ -35,10 +35,6 @@ pub fn spending(usage: &Usage) -> Option<String> {
     (*usage != Usage::default()).then(|| format!("{} tokens, cost {}", usage.tokens(), cost(usage)))
 }
 
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub fn status_style(status: Status) -> Style {
     match status {
         Status::Ok => Style::Good,
@@ -75,9 +71,11 @@ pub fn table(headings: &[&str], rows: &[Vec<(String, Option<Style>)>]) {
 
 /// The node that a person named, by its id or its label.
 pub fn node_named(graph: &Graph, name: &str) -> CommandResult<NodeIx> {
-    let labelled = || graph.iter().find(|(_, it)| it.label.eq_ignore_ascii_case(name)).map(|it| it.0);
+    let labelled =
+        || graph.iter().find(|(_, it)| it.label.eq_ignore_ascii_case(name)).map(|it| it.0);
     graph.find(name).or_else(labelled).ok_or_else(|| {
-        let nearest = graph.0.iter().map(|it| &it.id).min_by_key(|id| strsim::levenshtein(id, name));
+        let nearest =
+            graph.0.iter().map(|it| &it.id).min_by_key(|id| strsim::levenshtein(id, name));
         let error = CommandError::failed(format!("the run has no node `{name}`"));
         nearest.into_iter().fold(error, |error, id| error.hint(format!("did you mean `{id}`?")))
     })

@@ -33,19 +33,27 @@ impl Display {
         let id_width = graph.0.iter().map(|vertex| vertex.id.len()).max().unwrap_or(0).min(32);
         *self = Self { graph, id_width, ..Self::default() };
         let verb = if is_resumed { "Resuming" } else { "Running" };
-        let nodes = format::count(self.graph.0.len(), "node");
+        let nodes = crate::diagnostics::count(self.graph.0.len(), "node");
         let folder = crate::runs::typed(settings.roots.run.as_ref());
         say!("{verb} {} as {} ({nodes}) in {folder}", plain(&settings.name), settings.run);
         let unjailed = self.graph.0.iter().filter(|it| it.config.full_access).map(|it| &*it.id);
-        let unjailed = if settings.unjailed { "every node".into() } else { unjailed.collect::<Vec<_>>().join(", ") };
+        let unjailed = if settings.unjailed {
+            "every node".into()
+        } else {
+            unjailed.collect::<Vec<_>>().join(", ")
+        };
         if !unjailed.is_empty() {
-            complain!("{}: no jail (full access) for {unjailed}", Style::Notice.on_stderr("warning"));
+            complain!(
+                "{}: no jail (full access) for {unjailed}",
+                Style::Notice.on_stderr("warning")
+            );
         }
         self.go_live();
     }
 
     pub fn go_live(&mut self) {
-        let can_redraw = std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
+        let can_redraw = std::io::stdout().is_terminal()
+            && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
         if can_redraw && self.live.is_none() {
             let lines = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
             let total = ProgressBar::new(self.graph.0.len() as u64).with_position(self.finished);
@@ -76,7 +84,11 @@ impl Display {
         if progress.running.is_some() {
             return self.started(node, progress);
         }
-        let has_run = self.running.remove(&node).map(|line| line.inspect(ProgressBar::finish_and_clear)).is_some();
+        let has_run = self
+            .running
+            .remove(&node)
+            .map(|line| line.inspect(ProgressBar::finish_and_clear))
+            .is_some();
         let attempt = progress.attempt.as_deref();
         let issue = progress.issues().into_iter().next().unwrap_or_default();
         let status = progress.status();
@@ -87,24 +99,43 @@ impl Display {
             Phase::Sleeping(until) => {
                 let wait = format::duration(until.saturating_sub(clock::now()));
                 match attempt.and_then(|attempt| attempt.class()) {
-                    Some(FailureClass::UsageLimit(_)) => {
-                        ("waiting", Style::Notice, format!("for a usage limit to end at {}, in {wait}", clock::iso(until)))
-                    }
+                    Some(FailureClass::UsageLimit(_)) => (
+                        "waiting",
+                        Style::Notice,
+                        format!("for a usage limit to end at {}, in {wait}", clock::iso(until)),
+                    ),
                     _ => ("retry", Style::Notice, format!("in {wait}: {issue}")),
                 }
             }
-            Phase::Ready | Phase::Dispatched if has_run || progress.answer.is_some() => ("retry", Style::Notice, issue),
+            Phase::Ready | Phase::Dispatched if has_run || progress.answer.is_some() => {
+                ("retry", Style::Notice, issue)
+            }
             Phase::Passed | Phase::Failed => {
                 self.finished += 1;
-                let took = attempt.filter(|_| has_run).map(|it| format::duration(it.ended_at.saturating_sub(it.started_at)));
+                let took = attempt
+                    .filter(|_| has_run)
+                    .map(|it| format::duration(it.ended_at.saturating_sub(it.started_at)));
                 let said = match status {
-                    Status::Reused => progress.reason.clone().map(|reason| format!("{reason}, and stands")),
-                    Status::Ok if issue.is_empty() => attempt.and_then(|attempt| attempt.summary.clone()),
+                    Status::Reused => {
+                        progress.reason.clone().map(|reason| format!("{reason}, and stands"))
+                    }
+                    Status::Ok if issue.is_empty() => {
+                        attempt.and_then(|attempt| attempt.summary.clone())
+                    }
                     _ => Some(issue),
                 };
-                (status.name(), status_style(status), took.into_iter().chain(said).collect::<Vec<_>>().join("  "))
+                (
+                    status.name(),
+                    status_style(status),
+                    took.into_iter().chain(said).collect::<Vec<_>>().join("  "),
+                )
             }
-            Phase::Asking | Phase::Waiting | Phase::Ready | Phase::Dispatched | Phase::Abandoned | Phase::LeftOut => return,
+            Phase::Asking
+            | Phase::Waiting
+            | Phase::Ready
+            | Phase::Dispatched
+            | Phase::Abandoned
+            | Phase::LeftOut => return,
         };
         self.finished += u64::from(matches!(progress.phase, Phase::Skipped | Phase::Rerouted));
         self.line(node, word, style, &detail);
@@ -114,13 +145,17 @@ impl Display {
         if self.running.contains_key(&node) {
             return;
         }
-        let reason = progress.reason.as_deref().filter(|_| progress.retry.is_none_or(|it| it == Default::default()));
+        let reason = progress
+            .reason
+            .as_deref()
+            .filter(|_| progress.retry.is_none_or(|it| it == Default::default()));
         if self.live.is_none() || reason.is_some() {
             self.line(node, "start", Style::Faint, reason.unwrap_or_default());
         }
         let has_room = self.running.values().flatten().count() < MOST_LIVE_LINES;
         let line = self.live.as_ref().filter(|_| has_room).map(|(lines, total)| {
-            let line = ProgressBar::new_spinner().with_style(style("  {spinner:.yellow}       {prefix}  {elapsed:>3}  {wide_msg}"));
+            let line = ProgressBar::new_spinner()
+                .with_style(style("  {spinner:.yellow}       {prefix}  {elapsed:>3}  {wide_msg}"));
             let line = lines.insert_before(total, line.with_prefix(self.padded(node)));
             line.enable_steady_tick(Duration::from_millis(120));
             line
@@ -130,7 +165,8 @@ impl Display {
 
     fn line(&self, node: NodeIx, word: &str, style: Style, detail: &str) {
         let word = style.on_stdout(&format!("{word:<7}"));
-        let detail = piflow_core::text::shorten(detail.lines().next().unwrap_or_default(), DETAIL_WIDTH);
+        let detail =
+            piflow_core::text::shorten(detail.lines().next().unwrap_or_default(), DETAIL_WIDTH);
         let line = format!("  {word} {}  {}", self.padded(node), plain(&detail));
         self.above_live_lines(|| say!("{}", line.trim_end()));
     }

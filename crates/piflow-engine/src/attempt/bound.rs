@@ -55,11 +55,6 @@ impl<'r> Bound<'r> {
         self.path(Entry::parse(entry).base())
     }
 
-    /// The program, an argument or the folder of a command.
-    pub fn command_text(&self, text: &str) -> String {
-        self.text(&with_project_token(text))
-    }
-
     pub fn transform(&self, transform: &Transform) -> Transform {
         self.bindings().resolve_within(transform).expect("bug: a token was not checked")
     }
@@ -96,11 +91,6 @@ impl<'r> Bound<'r> {
         }
         Err(format!("with its state filled in, `{text}` leads out of its folder, to {path}"))
     }
-}
-
-/// `{project}` in a command is another name for the run folder.
-pub(super) fn with_project_token(text: &str) -> String {
-    text.replace("{project}", "{{RUN}}")
 }
 
 /// The authored paths that the node's processes may read, besides what they may write.

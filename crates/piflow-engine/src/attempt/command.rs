@@ -25,7 +25,12 @@ const REASON_CHARS: usize = 400;
 struct Tail(VecDeque<u8>);
 
 impl Trial<'_> {
-    pub(super) fn run_command(&mut self, position: usize, command: &Command, result: &mut StepResult) -> Result<()> {
+    pub(super) fn run_command(
+        &mut self,
+        position: usize,
+        command: &Command,
+        result: &mut StepResult,
+    ) -> Result<()> {
         let (secrets, stop, record) = (&self.bound.run.secrets, self.stop, self.record());
         let launch = self.launch(command);
         let (cwd, shown) = (launch.cwd.clone(), shown(&launch));
@@ -85,16 +90,18 @@ impl Trial<'_> {
         let said = if errors.trim().is_empty() { &output } else { &errors };
         let reason = self.result_file_reason(command).unwrap_or_else(|| last_lines(said));
         let parts = [format!("`{shown}` {ending}"), reason];
-        result.problem = Some(parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(": "));
+        result.problem =
+            Some(parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(": "));
         self.attempt.issues.extend(denial);
         Ok(())
     }
 
     fn launch(&self, command: &Command) -> Launch {
         let bound = self.bound;
-        let mut args: Vec<OsString> = command.args.iter().map(|arg| bound.command_text(arg).into()).collect();
+        let mut args: Vec<OsString> =
+            command.args.iter().map(|arg| bound.text(arg).into()).collect();
         let program = match &command.program {
-            Program::Named(name) => match bound.command_text(name) {
+            Program::Named(name) => match bound.text(name) {
                 name if name.contains('/') => bound.absolute(&name).into(),
                 name => name.into(),
             },
@@ -109,15 +116,25 @@ impl Trial<'_> {
                 }
             }
         };
-        let cwd = bound.absolute(&command.cwd.as_ref().map(|it| bound.command_text(it)).unwrap_or_default());
-        Launch { program, args, cwd: to_path(&cwd).into_owned(), deadline: Some(self.deadline), ..Launch::default() }
+        let cwd =
+            bound.absolute(&command.cwd.as_ref().map(|it| bound.text(it)).unwrap_or_default());
+        Launch {
+            program,
+            args,
+            cwd: to_path(&cwd).into_owned(),
+            deadline: Some(self.deadline),
+            ..Launch::default()
+        }
     }
 
     fn result_file_reason(&mut self, command: &Command) -> Option<String> {
         let verdict = self.reach.read_json(&self.bound.path(command.result_file.as_ref()?)).ok()?;
         let whole = verdict.to_string();
-        self.findings.details.push(format!("Its result file:\n\n{}", shorten(&whole, EVIDENCE_BYTES)));
-        let stated = ["reason", "error", "message", "summary"].iter().find_map(|key| verdict[key].as_str());
+        self.findings
+            .details
+            .push(format!("Its result file:\n\n{}", shorten(&whole, EVIDENCE_BYTES)));
+        let stated =
+            ["reason", "error", "message", "summary"].iter().find_map(|key| verdict[key].as_str());
         Some(shorten(stated.unwrap_or(&whole), REASON_CHARS).into_owned())
     }
 }
@@ -137,13 +154,16 @@ fn interpreter(script: &std::path::Path) -> Option<&'static str> {
 }
 
 fn shown(launch: &Launch) -> String {
-    let words: Vec<_> = [&launch.program].into_iter().chain(&launch.args).map(|it| it.to_string_lossy()).collect();
-    let line = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" "));
+    let words: Vec<_> =
+        [&launch.program].into_iter().chain(&launch.args).map(|it| it.to_string_lossy()).collect();
+    let line =
+        shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" "));
     shorten(&line.replace('\n', " "), 80).into_owned()
 }
 
 fn last_lines(text: &str) -> String {
-    let mut lines: Vec<_> = text.lines().filter(|it| !it.trim().is_empty()).rev().take(REASON_LINES).collect();
+    let mut lines: Vec<_> =
+        text.lines().filter(|it| !it.trim().is_empty()).rev().take(REASON_LINES).collect();
     lines.reverse();
     let joined = lines.join("\n");
     let excess = joined.chars().count().saturating_sub(REASON_CHARS);

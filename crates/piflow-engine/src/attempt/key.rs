@@ -12,7 +12,7 @@ use piflow_core::token::Token;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::bound::{read_paths, with_project_token};
+use super::bound::read_paths;
 use super::{Bound, converse, seed};
 use crate::files::names::to_text;
 
@@ -21,13 +21,18 @@ pub(crate) fn of(bound: &Bound) -> Key {
     let mut key = Key::new();
     Part::Definition.add_to(&mut key, definition(node));
     node.each_token(&mut |token| match token {
-        Token::Arg(name) => Part::Arg(name).add_to(&mut key, run.settings.args.get(name).map(Digest::of)),
-        Token::State(name) => Part::State(name).add_to(&mut key, bound.state.get(name).map(Digest::of_json)),
+        Token::Arg(name) => {
+            Part::Arg(name).add_to(&mut key, run.settings.args.get(name).map(Digest::of))
+        }
+        Token::State(name) => {
+            Part::State(name).add_to(&mut key, bound.state.get(name).map(Digest::of_json))
+        }
         Token::Run | Token::Workspace => {}
     });
     for name in &node.contract.env {
         // Masked, so that rotating a secret reruns nothing.
-        let value = std::env::var_os(name).map(|it| Digest::of(&*run.secrets.mask(&it.to_string_lossy())));
+        let value =
+            std::env::var_os(name).map(|it| Digest::of(&*run.secrets.mask(&it.to_string_lossy())));
         Part::Env(name).add_to(&mut key, value);
     }
     if let Some(agent) = node.agent() {
@@ -66,35 +71,46 @@ fn definition(node: &Node) -> Option<Digest> {
     add(&mut hasher, &node.ops);
     add(&mut hasher, &node.question);
     // The prompt and the resolved model are parts of their own.
-    let tools = |it: &Agent| Agent { tools: it.tools.clone(), skill: it.skill.clone(), ..Agent::default() };
+    let tools =
+        |it: &Agent| Agent { tools: it.tools.clone(), skill: it.skill.clone(), ..Agent::default() };
     add(&mut hasher, &node.agent().map(tools));
     hasher.finish()
 }
 
 fn scripts(bound: &Bound) -> Option<Digest> {
     let (run, origin) = (bound.run, &bound.node.origin);
-    let mut paths: BTreeSet<_> = origin.helpers.iter().map(|name| origin.folder.join(name)).collect();
+    let mut paths: BTreeSet<_> =
+        origin.helpers.iter().map(|name| origin.folder.join(name)).collect();
     for command in bound.node.ops.commands() {
         let mut words = command.args.iter().collect::<Vec<_>>();
         match &command.program {
-            Program::Script(script) => paths.extend(origin.template.join(script).parent().map(Into::into)),
+            Program::Script(script) => {
+                paths.extend(origin.template.join(script).parent().map(Into::into))
+            }
             Program::Named(name) => words.push(name),
         }
         // The workspace's digest leaves the template out, so its files count where they are named.
         for text in words.into_iter().filter(|text| text.contains("WORKSPACE")) {
             let text = bound.text(text).replace(&run.settings.roots.workspace, "\0");
-            let named = text.split('\0').skip(1).filter_map(|rest| rest.split([' ', '"', '\'', ';', '\n']).next());
+            let named = text
+                .split('\0')
+                .skip(1)
+                .filter_map(|rest| rest.split([' ', '"', '\'', ';', '\n']).next());
             let named = named.map(|rest| format!("{}{rest}", run.settings.roots.workspace));
             let is_unwatched = |path: &String| {
-                !in_run(&run.key(path)) && (path.contains("/.piflow/") || Path::new(path).starts_with(&run.plan.folder))
+                !in_run(&run.key(path))
+                    && (path.contains("/.piflow/") || Path::new(path).starts_with(&run.plan.folder))
             };
-            paths.extend(named.filter(is_unwatched).filter(|it| Path::new(it).is_file()).map(Into::into));
+            paths.extend(
+                named.filter(is_unwatched).filter(|it| Path::new(it).is_file()).map(Into::into),
+            );
         }
     }
     if let Some(agent) = bound.node.agent() {
         let workspace = Path::new(&run.settings.roots.workspace);
         let skill = converse::find_skill(bound, agent).ok().flatten();
-        if let Ok(tools) = crate::tools::with_skill(&converse::tools(bound, agent), skill.as_ref()) {
+        if let Ok(tools) = crate::tools::with_skill(&converse::tools(bound, agent), skill.as_ref())
+        {
             paths.extend(crate::tools::script_folders(&tools, &origin.template, workspace));
         }
     }
@@ -111,8 +127,9 @@ fn whole(bound: &Bound, path: &Path) -> Option<Digest> {
 
 fn add_files(bound: &Bound, key: &mut Key) {
     let (run, node) = (bound.run, bound.node);
-    let schemas = node.contract.schema.iter().chain(node.ops.all_checks().filter_map(|it| it.schema_path()));
-    let mut paths: Vec<_> = read_paths(node).map(|text| bound.base(&with_project_token(text))).collect();
+    let schemas =
+        node.contract.schema.iter().chain(node.ops.all_checks().filter_map(|it| it.schema_path()));
+    let mut paths: Vec<_> = read_paths(node).map(|text| bound.base(text)).collect();
     paths.extend(bound.write_bases().chain(schemas.map(|text| bound.schema_path(text))));
     let seeds = seed::sources(bound, &mut paths);
 
@@ -122,7 +139,8 @@ fn add_files(bound: &Bound, key: &mut Key) {
     let sees_all = node.contract.full_access
         || run.settings.unjailed
         || (node.question.is_some() && node.agent().is_none());
-    let (sees_run, sees_workspace) = (sees_all || reaches(&roots.run), sees_all || reaches(&roots.workspace));
+    let (sees_run, sees_workspace) =
+        (sees_all || reaches(&roots.run), sees_all || reaches(&roots.workspace));
     let mut keys: BTreeSet<_> = paths.iter().map(|path| run.key(path)).collect();
     keys.extend(sees_run.then(String::new));
     let scratch = &run.sources.scratch;
@@ -140,7 +158,9 @@ fn add_files(bound: &Bound, key: &mut Key) {
         let all = pass.upstream(bound.index);
         Part::Outputs("").add_to(key, all.in_run.filter(|_| sees_run));
         Part::Outputs(WORKSPACE_KEY).add_to(key, all.elsewhere.filter(|_| sees_workspace));
-        for root in keys.iter().filter(|root| if in_run(root) { !sees_run } else { !sees_workspace }) {
+        for root in
+            keys.iter().filter(|root| if in_run(root) { !sees_run } else { !sees_workspace })
+        {
             Part::Outputs(root).add_to(key, pass.upstream_within(bound.index, root));
         }
     });

@@ -6,7 +6,9 @@ use std::io::Read;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use piflow_core::plan::{Agent, Check, Consequence, Program, ReturnMode, StepBody, Test, VerdictRule};
+use piflow_core::plan::{
+    Agent, Check, Consequence, Program, ReturnMode, StepBody, Test, VerdictRule,
+};
 use piflow_core::token::Text;
 use serde::Serialize;
 use serde_json::json;
@@ -55,7 +57,9 @@ impl Trial<'_> {
     pub(super) fn follow_up(&self) -> String {
         let bound = self.bound;
         if let Some(message) = &self.footing.message {
-            return format!("## A message about your earlier work\n\n{message}\n\nThen report as before.");
+            return format!(
+                "## A message about your earlier work\n\n{message}\n\nThen report as before."
+            );
         }
         let evidence = bound.run.book.read(|state| state.pass().node(bound.index).evidence());
         let files = match self.footing.retry.keep_files {
@@ -68,7 +72,9 @@ impl Trial<'_> {
     fn embed(&mut self, text: &Text, room: &mut u64) -> String {
         let path = self.bound.base(text);
         let body = self.excerpt(&path, room).unwrap_or_else(|problem| {
-            self.attempt.issues.push(format!("the injected file `{}` {problem}", self.bound.run.key(&path)));
+            self.attempt
+                .issues
+                .push(format!("the injected file `{}` {problem}", self.bound.run.key(&path)));
             format!("This file {problem}.")
         });
         // The content must not be able to close the block and go on as if it were the task.
@@ -91,16 +97,22 @@ impl Trial<'_> {
         if content.contains('\0') {
             return Ok(format!("This is a binary file of {} bytes.", stat.bytes));
         }
-        let mut lines: Vec<_> = content.lines().zip(1..).map(|(line, at)| format!("{at:>6}\t{line}")).collect();
+        let mut lines: Vec<_> =
+            content.lines().zip(1..).map(|(line, at)| format!("{at:>6}\t{line}")).collect();
         if stat.bytes > bytes.len() as u64 {
-            lines.push(format!("[Cut after {} of {} bytes. Read the file for the rest.]", bytes.len(), stat.bytes));
+            lines.push(format!(
+                "[Cut after {} of {} bytes. Read the file for the rest.]",
+                bytes.len(),
+                stat.bytes
+            ));
         }
         Ok(lines.join("\n"))
     }
 
     fn definition_of_done(&self) -> String {
         let (bound, node) = (self.bound, self.bound.node);
-        let mut text = String::from("## When you are done\n\nYour work is judged by what is on disk.\n");
+        let mut text =
+            String::from("## When you are done\n\nYour work is judged by what is on disk.\n");
         let mut state = |rule: String| {
             let _ = write!(text, "\n- {rule}");
         };
@@ -108,7 +120,10 @@ impl Trial<'_> {
             state(format!("You have written {}.", bound.path(artifact)));
         }
         if let Some(schema) = &node.contract.schema {
-            state(format!("Each of those is JSON that fits the schema in {}.", bound.schema_path(schema)));
+            state(format!(
+                "Each of those is JSON that fits the schema in {}.",
+                bound.schema_path(schema)
+            ));
         }
         if let Some(sentinel) = &node.contract.fill_sentinel {
             state(format!("No `{sentinel}` is left in them."));
@@ -118,26 +133,40 @@ impl Trial<'_> {
             let test = json!(check.test);
             let param = test.get("param").filter(|_| check.test != Test::NonEmpty(1));
             let param = param.map(|param| format!(" with {}", piflow_core::json::brief(param)));
-            state(format!("{path} passes the check `{}`{}.", check.test.kind(), param.unwrap_or_default()));
+            state(format!(
+                "{path} passes the check `{}`{}.",
+                check.test.kind(),
+                param.unwrap_or_default()
+            ));
         }
         for step in node.ops.steps.iter().filter(|step| step.on_failure == Consequence::Block) {
             if let StepBody::Run(command) = &step.body
                 && let (true, Program::Named(name)) = (command.is_gate, &command.program)
                 && step.when != piflow_core::plan::When::Failure
             {
-                let words: Vec<_> = [name].into_iter().chain(&command.args).map(|it| bound.command_text(it)).collect();
-                state(format!("The command `{}` succeeds; it is run after you finish.", words.join(" ")));
+                let words: Vec<_> =
+                    [name].into_iter().chain(&command.args).map(|it| bound.text(it)).collect();
+                state(format!(
+                    "The command `{}` succeeds; it is run after you finish.",
+                    words.join(" ")
+                ));
             }
         }
         let writable: Vec<_> = self.reach.granted().map(|it| it.path.as_str()).collect();
         state(match node.contract.owns.is_empty() && writable.is_empty() {
             true => "You have changed no file.".into(),
-            false => format!("You have written only within: {}.", self.paths(node.write_scope().chain(&node.contract.scratch)).join(", ")),
+            false => format!(
+                "You have written only within: {}.",
+                self.paths(node.write_scope().chain(&node.contract.scratch)).join(", ")
+            ),
         });
         let lone: std::collections::BTreeSet<_> = self.reach.lone_files().collect();
         if !lone.is_empty() && !node.contract.full_access && !bound.run.settings.unjailed {
             let lone = lone.into_iter().collect::<Vec<_>>().join(", ");
-            let _ = write!(text, "\n\nWrite these in place, as renaming or deleting them is refused: {lone}.");
+            let _ = write!(
+                text,
+                "\n\nWrite these in place, as renaming or deleting them is refused: {lone}."
+            );
         }
         text
     }
@@ -151,12 +180,16 @@ impl Trial<'_> {
         };
         let shape = match &node.contract.return_schema {
             Some(schema) => format!("It has to fit this JSON Schema: {schema}"),
-            None => "It holds `status` (`ok`; `gap` if something fell short; `blocked` if you could \
+            None => {
+                "It holds `status` (`ok`; `gap` if something fell short; `blocked` if you could \
                      not do the task), a one-line `summary`, and a list of `issues`."
-                .into(),
+                    .into()
+            }
         };
         let verdict = match node.verdict {
-            VerdictRule::Required => " It also holds your `verdict`: `pass` or `fail`. With `fail`, say in `issues` what has to change.",
+            VerdictRule::Required => {
+                " It also holds your `verdict`: `pass` or `fail`. With `fail`, say in `issues` what has to change."
+            }
             VerdictRule::Ignored | VerdictRule::Honoured | VerdictRule::Judge(_) => "",
         };
         format!("{need} report at the end: {means}. {shape}{verdict}")
@@ -166,7 +199,9 @@ impl Trial<'_> {
     fn markers(&self, tools: &Toolbox) -> String {
         let (bound, node) = (self.bound, self.bound.node);
         let (contract, ops) = (&node.contract, &node.ops);
-        let list = |texts: &[Text]| texts.iter().map(|text| bound.text(text)).collect::<Vec<_>>().join(" ");
+        let list = |texts: &[Text]| {
+            texts.iter().map(|text| bound.text(text)).collect::<Vec<_>>().join(" ")
+        };
         let check = |check: &Check| {
             let mut entry = json!(check.test);
             entry["path"] = json!(check.path.as_ref().map(|path| bound.text(path)));
@@ -178,7 +213,8 @@ impl Trial<'_> {
             ReturnMode::Optional => "optional",
             ReturnMode::Required => "required",
         });
-        let injected: Vec<_> = ops.inject.iter().map(|text| bound.run.key(&bound.path(text))).collect();
+        let injected: Vec<_> =
+            ops.inject.iter().map(|text| bound.run.key(&bound.path(text))).collect();
 
         let mut lines = vec![
             ("ARTIFACTS", list(&contract.artifacts)),
@@ -186,8 +222,10 @@ impl Trial<'_> {
             ("READ-SCOPE", list(&contract.read_scope)),
             ("TOOLS", tools.names().join(",")),
         ];
-        for schema in &contract.schema {
-            let line = |artifact: &Text| ("SCHEMA", format!("{} <= {}", bound.text(artifact), bound.text(schema)));
+        if let Some(schema) = &contract.schema {
+            let line = |artifact: &Text| {
+                ("SCHEMA", format!("{} <= {}", bound.text(artifact), bound.text(schema)))
+            };
             lines.extend(contract.artifacts.iter().map(line));
         }
         lines.extend([
@@ -198,7 +236,11 @@ impl Trial<'_> {
             ("INJECT", injected.join(" ")),
         ]);
         lines.retain(|(_, value)| !value.is_empty());
-        lines.iter().map(|(name, value)| format!("DRIVER-{name}: {value}")).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .map(|(name, value)| format!("DRIVER-{name}: {value}"))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// Absolute, with globs kept and repeats dropped.

@@ -9,7 +9,7 @@ use piflow_core::record::{Version, in_run};
 use piflow_core::scope::{self, Entry};
 
 use super::Bound;
-use super::bound::{granted_reads, with_project_token};
+use super::bound::granted_reads;
 use crate::files::names::{parent, to_path, to_text};
 use crate::files::{first_link, stat};
 use crate::folder::RECORD_FOLDER;
@@ -48,7 +48,7 @@ pub(super) enum Access {
 impl<'b> Reach<'b> {
     pub fn of(bound: &'b Bound<'b>) -> Result<Self, String> {
         let node = bound.node;
-        let reads = granted_reads(node).map(|text| bound.base(&with_project_token(text))).collect();
+        let reads = granted_reads(node).map(|text| bound.base(text)).collect();
         let writable = |text: &piflow_core::token::Text| Writable::of(bound, text);
         let mut reach = Self {
             bound,
@@ -107,7 +107,7 @@ impl<'b> Reach<'b> {
             match &command.program {
                 Program::Script(script) => read.extend(node.origin.template.join(script).parent().map(Into::into)),
                 Program::Named(name) if name.contains('/') => {
-                    read.push(real(&self.bound.absolute(&self.bound.command_text(name)))?);
+                    read.push(real(&self.bound.absolute(&self.bound.text(name)))?);
                 }
                 Program::Named(_) => {}
             }

@@ -16,9 +16,10 @@ use crate::files::{Coverage, walk};
 /// A folder outside the workspace is known by the sizes and times of at most this many entries.
 const MOST_OUTSIDE_ENTRIES: usize = 100_000;
 
-#[derive(Default)]
+type OnceDigest = Arc<OnceLock<Option<Digest>>>;
+
 pub(crate) struct Sources {
-    digests: Mutex<HashMap<(String, Coverage), Arc<OnceLock<Option<Digest>>>>>,
+    digests: Mutex<HashMap<(String, Coverage), OnceDigest>>,
     /// The keys of every node's artifacts, as far as they are known beforehand.
     artifacts: HashSet<String>,
     /// The same for scratch paths.

@@ -7,12 +7,11 @@ use piflow_core::record::{
 };
 use piflow_core::returned::{failing_verdict, passing_verdict};
 use piflow_core::text::{decode, shorten};
-use piflow_core::{check, json, scope};
+use piflow_core::{check, json};
 use serde_json::Value;
 
 use super::reach::Access;
 use super::trial::Trial;
-use crate::files::names::to_text;
 use crate::files::stat;
 
 /// How much of a verdict the next round is shown.
@@ -29,10 +28,16 @@ impl Trial<'_> {
             let name = self.bound.run.key(&path);
             match &found {
                 Ok(_) => present.push(path),
-                Err(why) if is_verifiable => self.findings.missing.push(format!("the artifact `{name}` {why}")),
+                Err(why) if is_verifiable => {
+                    self.findings.missing.push(format!("the artifact `{name}` {why}"))
+                }
                 Err(_) => {}
             }
-            self.attempt.artifacts.push(Artifact { path: name, exists: found.is_ok(), bytes: found.unwrap_or(0) });
+            self.attempt.artifacts.push(Artifact {
+                path: name,
+                exists: found.is_ok(),
+                bytes: found.unwrap_or(0),
+            });
         }
         if !is_verifiable || self.footing.kind == AttemptKind::Adopted {
             return;
@@ -48,7 +53,7 @@ impl Trial<'_> {
     }
 
     pub(super) fn check(&self, check: &Check) -> CheckResult {
-        let path = check.path.as_ref().map(|text| self.checked_path(text));
+        let path = check.path.as_ref().map(|text| self.bound.path(text));
         let problem = self.evaluate(check, path.as_deref()).err();
         CheckResult {
             kind: check.test.kind().into(),
@@ -59,34 +64,36 @@ impl Trial<'_> {
         }
     }
 
-    /// A path that begins `scripts/` may be in the node's own folder.
-    fn checked_path(&self, text: &str) -> String {
-        let path = self.bound.path(text);
-        if text.starts_with("scripts/") && stat(&path).is_none() {
-            return scope::absolute(&to_text(&self.bound.node.origin.folder), &self.bound.text(text));
-        }
-        path
-    }
-
     fn evaluate(&self, check: &Check, path: Option<&str>) -> Result<(), String> {
         let real = path.map(|path| self.reach.follow(path, Access::Read)).transpose()?;
         let size = real.as_deref().and_then(stat).filter(|it| !it.is_folder()).map(|it| it.bytes);
-        let Some(path) = path.filter(|_| size.is_some_and(|it| check::needs_content(&check.test, it))) else {
+        let Some(path) =
+            path.filter(|_| size.is_some_and(|it| check::needs_content(&check.test, it)))
+        else {
             return check::evaluate_size(&check.test, size);
         };
-        let schema = check.schema_path().map(|it| self.reach.read_json(&self.bound.schema_path(it)));
-        check::evaluate(&check.test, self.reach.read(path)?.as_deref(), schema.transpose()?.as_ref())
+        let schema =
+            check.schema_path().map(|it| self.reach.read_json(&self.bound.schema_path(it)));
+        check::evaluate(
+            &check.test,
+            self.reach.read(path)?.as_deref(),
+            schema.transpose()?.as_ref(),
+        )
     }
 
     /// Its size, or why it does not count.
     fn find_artifact(&self, path: &str, changes: &Files) -> Result<u64, String> {
         let run = self.bound.run;
-        let real = self.reach.follow(path, Access::Read).map_err(|why| format!("does not count: {why}"))?;
+        let real = self
+            .reach
+            .follow(path, Access::Read)
+            .map_err(|why| format!("does not count: {why}"))?;
         let stat = stat(&real).ok_or("is missing")?;
         let keys = [run.key(path), run.key(&real)];
         let mut written = keys.iter().flat_map(|key| entries_within(changes, key)).peekable();
         let is_touched = written.peek().is_some();
-        let counts = written.any(|(key, now)| now.is_some() && self.skeletons.get(key) != Some(now))
+        let counts = written
+            .any(|(key, now)| now.is_some() && self.skeletons.get(key) != Some(now))
             || self.attempt.folds.iter().any(|fold| keys.contains(&fold.to))
             || self.footing.kind == AttemptKind::Adopted
             || self.was_written_before(&keys[0]);
@@ -104,7 +111,9 @@ impl Trial<'_> {
     /// Whether an earlier attempt that this one builds on wrote the artifact: the one whose files
     /// it kept, or the same node in the round before.
     fn was_written_before(&self, key: &str) -> bool {
-        let wrote = |it: &piflow_core::record::Attempt| it.artifacts.iter().any(|it| it.exists && it.path == key);
+        let wrote = |it: &piflow_core::record::Attempt| {
+            it.artifacts.iter().any(|it| it.exists && it.path == key)
+        };
         let kept = self.footing.previous.as_deref().filter(|_| self.footing.retry.keep_files);
         kept.is_some_and(wrote)
             || self.bound.run.book.read(|state| {
@@ -116,7 +125,8 @@ impl Trial<'_> {
 
     fn apply_schema(&mut self, artifacts: &[String]) {
         let Some(text) = &self.bound.node.contract.schema else { return };
-        let schema = self.reach.read_json(&self.bound.schema_path(text)).and_then(|it| Schema::new(&it));
+        let schema =
+            self.reach.read_json(&self.bound.schema_path(text)).and_then(|it| Schema::new(&it));
         for path in artifacts {
             let errors = match (&schema, self.reach.read_json(path)) {
                 (Ok(schema), Ok(value)) => schema.violations(&value),
@@ -125,27 +135,37 @@ impl Trial<'_> {
             };
             self.attempt.schema_checked += 1;
             if !errors.is_empty() {
-                self.attempt.schema_invalid.push(SchemaViolation { path: self.bound.run.key(path), errors });
+                self.attempt
+                    .schema_invalid
+                    .push(SchemaViolation { path: self.bound.run.key(path), errors });
             }
         }
     }
 
     fn check_sentinel(&self, path: &str) -> Option<CheckResult> {
-        let sentinel = self.bound.node.contract.fill_sentinel.as_ref().filter(|it| !it.is_empty())?;
+        let sentinel =
+            self.bound.node.contract.fill_sentinel.as_ref().filter(|it| !it.is_empty())?;
         let find = |content: Vec<u8>| match decode(&content)?.contains(sentinel) {
             true => Err(format!("`{sentinel}` is still there, so it is not filled in")),
             false => Ok(()),
         };
         let problem = self.reach.read(path).transpose()?.and_then(find).err();
         let (kind, path) = ("regex-absent".into(), Some(self.bound.run.key(path)));
-        Some(CheckResult { kind, path, severity: Severity::Fail, blocks: problem.is_some(), problem })
+        Some(CheckResult {
+            kind,
+            path,
+            severity: Severity::Fail,
+            blocks: problem.is_some(),
+            problem,
+        })
     }
 
     fn check_return(&mut self) {
         let node = self.bound.node;
         let Some(returned) = &self.attempt.returned else {
             // Where a verdict is asked for, its absence is the failure that gets reported.
-            self.findings.lacks_return = node.contract.requires_return() && node.verdict != VerdictRule::Required;
+            self.findings.lacks_return =
+                node.contract.requires_return() && node.verdict != VerdictRule::Required;
             return;
         };
         if let Some(schema) = &node.contract.return_schema {
@@ -160,14 +180,18 @@ impl Trial<'_> {
             return;
         }
         let returned = self.attempt.returned.clone().map(|value| ("its return".to_owned(), value));
-        let read = |path: &String| Some((format!("`{}`", self.bound.run.key(path)), self.reach.read_json(path).ok()?));
+        let read = |path: &String| {
+            Some((format!("`{}`", self.bound.run.key(path)), self.reach.read_json(path).ok()?))
+        };
         let written: Vec<_> = artifacts.iter().filter_map(read).collect();
         let failing = |(place, value): &(String, Value)| {
-            let words = ["critique", "reason", "summary"].iter().find_map(|key| value[key].as_str());
+            let words =
+                ["critique", "reason", "summary"].iter().find_map(|key| value[key].as_str());
             let words = words.map(|words| format!(": {}", shorten(words, 400))).unwrap_or_default();
             Some(format!("{place} says {}{words}", failing_verdict(value)?))
         };
-        let passes = |found: Option<&(String, Value)>| found.is_some_and(|it| passing_verdict(&it.1));
+        let passes =
+            |found: Option<&(String, Value)>| found.is_some_and(|it| passing_verdict(&it.1));
         let lacks_pass = match rule {
             VerdictRule::Required => !passes(returned.as_ref()),
             VerdictRule::Judge(_) => !artifacts.is_empty() && !passes(written.first()),
@@ -176,10 +200,15 @@ impl Trial<'_> {
         let rejection = (written.iter().chain(&returned).find_map(failing))
             .or_else(|| lacks_pass.then(|| "it gave no `verdict` of `pass`".into()));
         for (place, value) in written.iter().chain(&returned) {
-            self.findings.details.push(format!("{place} holds:\n\n{}", shorten(&json::pretty(value), VERDICT_CHARS)));
+            self.findings.details.push(format!(
+                "{place} holds:\n\n{}",
+                shorten(&json::pretty(value), VERDICT_CHARS)
+            ));
         }
         match (rejection, rule) {
-            (Some(issue), VerdictRule::Judge(Consequence::Warn)) => self.attempt.issues.push(format!("warning: {issue}")),
+            (Some(issue), VerdictRule::Judge(Consequence::Warn)) => {
+                self.attempt.issues.push(format!("warning: {issue}"))
+            }
             (rejection, _) => self.findings.rejection = rejection,
         }
     }

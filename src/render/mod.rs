@@ -1,0 +1,5 @@
+//! Wording for people.
+
+pub mod ending;
+pub mod format;
+pub mod progress;
