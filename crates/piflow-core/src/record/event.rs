@@ -19,13 +19,26 @@ pub struct Record {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
     /// A driver starts a pass over the graph, which is left out when it is that of the last pass.
-    Opened { settings: Arc<Settings>, graph: Option<Arc<Graph>> },
+    Opened {
+        settings: Arc<Settings>,
+        graph: Option<Arc<Graph>>,
+    },
     /// Files differ from the journal, and no node changed them.
-    Observed { files: Files, cause: Drift },
+    Observed {
+        files: Files,
+        cause: Drift,
+    },
     /// A result of another run is offered for reuse.
-    Imported { id: Arc<str>, attempt: Arc<Attempt> },
+    Imported {
+        id: Arc<str>,
+        attempt: Arc<Attempt>,
+    },
     /// The engine is about to change files. The node is absent for one that left the workflow.
-    Placed { node: Option<NodeIx>, files: Files, cause: Placing },
+    Placed {
+        node: Option<NodeIx>,
+        files: Files,
+        cause: Placing,
+    },
     /// From here on, whatever changes within `scope` is this attempt's doing.
     Began {
         node: NodeIx,
@@ -38,22 +51,47 @@ pub enum Event {
         reason: Option<String>,
     },
     /// One model response was paid for.
-    Spent { node: NodeIx, usage: Usage },
-    Ended { node: NodeIx, attempt: Arc<Attempt> },
+    Spent {
+        node: NodeIx,
+        usage: Usage,
+    },
+    Ended {
+        node: NodeIx,
+        attempt: Arc<Attempt>,
+    },
     /// The files of an earlier attempt are in place again.
-    Reused { node: NodeIx, number: u32 },
+    Reused {
+        node: NodeIx,
+        number: u32,
+    },
     /// The node's round is not needed.
-    Skipped { node: NodeIx },
+    Skipped {
+        node: NodeIx,
+    },
     /// The node would have called a model, but the budget is spent.
-    Held { node: NodeIx },
-    Answered { node: NodeIx, answer: Answer },
+    Held {
+        node: NodeIx,
+    },
+    Answered {
+        node: NodeIx,
+        answer: Answer,
+    },
     /// The node's wait before its next attempt is over.
-    Woke { node: NodeIx },
+    Woke {
+        node: NodeIx,
+    },
     /// The engine could not go on, with this node or at all.
-    Faulted { node: Option<NodeIx>, error: RunError },
+    Faulted {
+        node: Option<NodeIx>,
+        error: RunError,
+    },
     /// Nothing more starts; the pass closes with this outcome once nothing runs.
-    Stopping { outcome: Outcome },
-    Closed { outcome: Outcome },
+    Stopping {
+        outcome: Outcome,
+    },
+    Closed {
+        outcome: Outcome,
+    },
 }
 
 /// How a pass was asked for.

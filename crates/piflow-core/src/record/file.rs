@@ -70,8 +70,11 @@ pub fn entries_within<'m, V>(
     folder: &'m str,
 ) -> impl Iterator<Item = (&'m String, &'m V)> {
     // Keys such as `a-b` sort between `a` and `a/b`, so the two are looked up apart.
-    let prefix =
-        if folder.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
+    let prefix = if folder.is_empty() {
+        String::new()
+    } else {
+        format!("{}/", folder.trim_end_matches('/'))
+    };
     let below = map
         .range::<str, _>((Bound::Excluded(prefix.as_str()), Bound::Unbounded))
         .take_while(move |(key, _)| key.starts_with(&prefix))
@@ -111,7 +114,8 @@ mod tests {
     fn a_folder_holds_only_its_own_entries() {
         let keys = ["/abs", "a", "a-b", "a/b", "a/c/d", "ab", "{{WORKSPACE}}/a"];
         let map: BTreeMap<String, ()> = keys.map(|key| (key.into(), ())).into();
-        let within = |folder| entries_within(&map, folder).map(|it| it.0.clone()).collect::<Vec<_>>();
+        let within =
+            |folder| entries_within(&map, folder).map(|it| it.0.clone()).collect::<Vec<_>>();
         assert_eq!(within("a"), ["a", "a/b", "a/c/d"]);
         assert_eq!(within(""), ["a", "a-b", "a/b", "a/c/d", "ab"]);
     }

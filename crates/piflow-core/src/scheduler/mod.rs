@@ -33,12 +33,22 @@ pub struct State {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Answered by one of `Ended`, `Reused`, `Skipped`, `Held` and `Faulted`.
-    Start { node: NodeIx, job: Job },
+    Start {
+        node: NodeIx,
+        job: Job,
+    },
     /// Answered by `Answered`.
-    Ask { node: NodeIx },
+    Ask {
+        node: NodeIx,
+    },
     /// Answered by `Woke`.
-    Sleep { node: NodeIx, until: Millis },
-    Notify { node: NodeIx },
+    Sleep {
+        node: NodeIx,
+        until: Millis,
+    },
+    Notify {
+        node: NodeIx,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -32,7 +32,9 @@ pub fn next(vertex: &Vertex, attempt: &Attempt, answer: Option<&Answer>) -> Next
         return after_passing(vertex, attempt, answer);
     };
     let give_up = match attempt.verdict {
-        Verdict::Blocked if vertex.reroutes && failure.class != FailureClass::Setup => Next::Reroute,
+        Verdict::Blocked if vertex.reroutes && failure.class != FailureClass::Setup => {
+            Next::Reroute
+        }
         Verdict::Ok | Verdict::Gap | Verdict::Blocked | Verdict::Error => Next::Fail,
     };
     let again = |not_before| {

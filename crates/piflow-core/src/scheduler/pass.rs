@@ -139,7 +139,11 @@ impl Pass {
                 }
                 (Phase::Passed | Phase::Rerouted | Phase::Skipped | Phase::LeftOut, _) => {}
                 (
-                    Phase::Waiting | Phase::Ready | Phase::Dispatched | Phase::Failed | Phase::Abandoned,
+                    Phase::Waiting
+                    | Phase::Ready
+                    | Phase::Dispatched
+                    | Phase::Failed
+                    | Phase::Abandoned,
                     _,
                 ) => done = false,
             }
@@ -177,9 +181,8 @@ impl Pass {
 
     fn start_unless_held(&mut self, node: NodeIx) {
         let paths = self.exclusive_paths(node);
-        let clashes = |held: &Holding| {
-            held.paths.iter().any(|a| paths.iter().any(|b| scope::overlap(a, b)))
-        };
+        let clashes =
+            |held: &Holding| held.paths.iter().any(|a| paths.iter().any(|b| scope::overlap(a, b)));
         // The lowest holder, because a map's order must not decide anything that is replayed.
         let holder = self.dispatched.iter_mut().filter(|it| clashes(it.1)).min_by_key(|it| *it.0);
         if let Some((_, holding)) = holder {
@@ -212,7 +215,8 @@ impl Pass {
         self.gates[node.index()].upstream = match self.settings.schedule {
             Schedule::Stages => self.stage.2,
             Schedule::Eager => {
-                let gates = self.waits.before[node.index()].iter().map(|it| &self.gates[it.index()]);
+                let gates =
+                    self.waits.before[node.index()].iter().map(|it| &self.gates[it.index()]);
                 Upstream::merge(gates.map(|gate| gate.upstream.then(gate.own)))
             }
         };
@@ -361,7 +365,8 @@ impl Pass {
         let before = self.stage.0;
         while self.stage.1 == 0 && self.stage.0 < self.graph.stage_count() {
             let (stage, _, below) = self.stage;
-            let own: Vec<_> = self.graph.stage(stage).map(|it| self.gates[it.index()].own).collect();
+            let own: Vec<_> =
+                self.graph.stage(stage).map(|it| self.gates[it.index()].own).collect();
             let open = self.graph.stage(stage + 1).filter(|&it| unfinished(self.node(it))).count();
             self.stage = (stage + 1, open, below.then(Upstream::merge(own.into_iter())));
         }

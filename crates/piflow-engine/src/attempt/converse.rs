@@ -23,7 +23,11 @@ use crate::tools::{BindRequest, Toolbox};
 
 pub(super) fn find_skill(bound: &Bound, agent: &Agent) -> Result<Option<Skill>, String> {
     let Some(reference) = &agent.skill else { return Ok(None) };
-    skill::find(&bound.text(reference), Path::new(&bound.run.settings.roots.workspace), &bound.run.home)
+    skill::find(
+        &bound.text(reference),
+        Path::new(&bound.run.settings.roots.workspace),
+        &bound.run.home,
+    )
 }
 
 /// The agent's tools, with the tokens in script folders resolved.
@@ -45,19 +49,21 @@ impl Trial<'_> {
         let route = match run.router.route(&node.id, agent, escalation.map(|it| &it.model)) {
             Ok(route) => route,
             Err(error) => {
-self.break_off(FailureClass::Setup, error.to_string());
-return Ok(());
-}
+                self.break_off(FailureClass::Setup, error.to_string());
+                return Ok(());
+            }
         };
         let skill = match find_skill(bound, agent) {
             Ok(skill) => skill,
             Err(issue) => {
-self.findings.unbound = Some(issue);
-return Ok(());
-}
+                self.findings.unbound = Some(issue);
+                return Ok(());
+            }
         };
         if let (Some(reference), None) = (&agent.skill, &skill) {
-            self.attempt.issues.push(format!("the skill `{}` was not found", bound.text(reference)));
+            self.attempt
+                .issues
+                .push(format!("the skill `{}` was not found", bound.text(reference)));
         }
         let staged = skill.as_ref().map(|skill| run.stage_skill(skill)).transpose()?;
         self.extra_reads.extend(staged.clone());
@@ -82,13 +88,13 @@ return Ok(());
         let toolbox = match bound_tools {
             Ok(toolbox) => toolbox,
             Err(_) if stop.is_raised() => {
-self.cancel();
-return Ok(());
-}
+                self.cancel();
+                return Ok(());
+            }
             Err(issue) => {
-self.findings.unbound = Some(issue);
-return Ok(());
-}
+                self.findings.unbound = Some(issue);
+                return Ok(());
+            }
         };
 
         let resume = self.warm_session();
@@ -167,7 +173,10 @@ return Ok(());
             Ending::Stalled => {
                 self.attempt.killed = Some(Kill::Stall);
                 let limit = self.bound.run.settings.stall_ms.unwrap_or_default();
-                self.break_off(FailureClass::QualityGap, format!("the agent stalled: no output for {limit} ms"));
+                self.break_off(
+                    FailureClass::QualityGap,
+                    format!("the agent stalled: no output for {limit} ms"),
+                );
             }
             Ending::ToolLoop { tool } => {
                 self.attempt.killed = Some(Kill::ToolLoop);
@@ -175,12 +184,17 @@ return Ok(());
                 self.break_off(FailureClass::QualityGap, issue);
             }
             Ending::Stopped => {
-                self.break_off(FailureClass::OverBudget, "stopped, far past the run's budget".into());
+                self.break_off(
+                    FailureClass::OverBudget,
+                    "stopped, far past the run's budget".into(),
+                );
             }
             Ending::Cancelled => self.cancel(),
         }
         if self.findings.broken.is_some() && !outcome.stderr_tail.trim().is_empty() {
-            self.findings.details.push(format!("The end of the agent's stderr:\n\n{}", outcome.stderr_tail));
+            self.findings
+                .details
+                .push(format!("The end of the agent's stderr:\n\n{}", outcome.stderr_tail));
         }
         self.denials = outcome.denials;
         self.attempt.issues.extend(outcome.notes);
@@ -201,8 +215,12 @@ return Ok(());
 
 fn submit_parameters(bound: &Bound) -> Value {
     let mut parameters = returned::submit_parameters(bound.node.contract.return_schema.as_ref());
-    let is_open = parameters["properties"].is_object() && parameters["properties"].get("verdict").is_none();
-    if bound.node.verdict == VerdictRule::Required && bound.node.contract.return_schema.is_none() && is_open {
+    let is_open =
+        parameters["properties"].is_object() && parameters["properties"].get("verdict").is_none();
+    if bound.node.verdict == VerdictRule::Required
+        && bound.node.contract.return_schema.is_none()
+        && is_open
+    {
         parameters["properties"]["verdict"] = json!({"type": "string", "enum": ["pass", "fail"]});
         if let Some(required) = parameters["required"].as_array_mut() {
             required.push("verdict".into());

@@ -18,9 +18,7 @@ pub(crate) mod watch;
 use std::sync::Arc;
 
 use piflow_core::plan::Session;
-use piflow_core::record::{
-    Attempt, AttemptKind, Event, FailureClass, Files, Key, NodeIx, Verdict,
-};
+use piflow_core::record::{Attempt, AttemptKind, Event, FailureClass, Files, Key, NodeIx, Verdict};
 use piflow_core::reuse::{Decision, decide};
 use piflow_core::scheduler::{Job, Retry};
 
@@ -69,7 +67,8 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
     }
 
     let key = key::of(&bound);
-    let nothing_to_skip_to = |cause| EngineError::NothingToSkipTo { node: bound.node.id.clone(), cause };
+    let nothing_to_skip_to =
+        |cause| EngineError::NothingToSkipTo { node: bound.node.id.clone(), cause };
     let footing = match run.book.read(|state| decide(state, node, &key)) {
         Decision::Run(reason) => Footing { reason, ..Footing::default() },
         Decision::Refuse(cause) => return Err(nothing_to_skip_to(cause)),
@@ -82,7 +81,8 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
         Decision::Continue(earlier, message) => {
             let keep_files = place::restore(run, node, &earlier.outputs)?;
             // A conversation about other inputs would pass for work on these.
-            let session = if keep_files && earlier.key == key { Session::Warm } else { Session::Cold };
+            let session =
+                if keep_files && earlier.key == key { Session::Warm } else { Session::Cold };
             Footing {
                 retry: Retry { keep_files, feedback: Some(session), ..Retry::default() },
                 previous: Some(earlier),
@@ -90,12 +90,21 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
                 ..Footing::because("it was asked to go on".into())
             }
         }
-        Decision::Recheck(earlier, edits) => Footing::on(AttemptKind::Edited, earlier, edits, &bound)?,
-        Decision::Adopt(Some(earlier), edits) => Footing::on(AttemptKind::Adopted, earlier, edits, &bound)?,
+        Decision::Recheck(earlier, edits) => {
+            Footing::on(AttemptKind::Edited, earlier, edits, &bound)?
+        }
+        Decision::Adopt(Some(earlier), edits) => {
+            Footing::on(AttemptKind::Adopted, earlier, edits, &bound)?
+        }
         Decision::Adopt(None, _) => {
             let artifacts = bound.node.contract.artifacts.iter().map(|text| bound.path(text));
-            if let Some(path) = artifacts.into_iter().find(|path| crate::files::stat(path).is_none()) {
-                return Err(nothing_to_skip_to(format!("its artifact `{}` is missing", run.key(&path))));
+            if let Some(path) =
+                artifacts.into_iter().find(|path| crate::files::stat(path).is_none())
+            {
+                return Err(nothing_to_skip_to(format!(
+                    "its artifact `{}` is missing",
+                    run.key(&path)
+                )));
             }
             if bound.node.contract.artifacts.is_empty() && bound.node.question.is_none() {
                 return Err(nothing_to_skip_to("it has never run".into()));

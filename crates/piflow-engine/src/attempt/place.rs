@@ -73,7 +73,8 @@ pub(super) fn fold(run: &Run, node: NodeIx, folded: &Folded) -> Result<Result<()
         return Ok(Err(format!("`{}` is not a file", folded.to)));
     };
     let path = to_path(&seen.path);
-    let content = match fold_into(&fs::read(&path).at("read", &path)?, &folded.into, &folded.value) {
+    let content = match fold_into(&fs::read(&path).at("read", &path)?, &folded.into, &folded.value)
+    {
         Ok(content) => content,
         Err(cause) => return Ok(Err(cause)),
     };
@@ -84,7 +85,10 @@ pub(super) fn fold(run: &Run, node: NodeIx, folded: &Folded) -> Result<Result<()
     }
     run.store.keep_bytes(&content)?;
     let (digest, bytes) = (Digest::of(&content), content.len() as u64);
-    let files = Files::from([(folded.to.clone(), Some(Version::File { digest, bytes, executable, private }))]);
+    let files = Files::from([(
+        folded.to.clone(),
+        Some(Version::File { digest, bytes, executable, private }),
+    )]);
     if in_run(&folded.to) {
         let draft = run.store.draft(seen.stat.mode & 0o777, &content)?;
         return place(run, Some(node), files, vec![Some(draft)], Placing::Fold).map(Ok);
@@ -140,7 +144,9 @@ fn place(
 /// Removes what is at `path` unless `wanted` can simply take its place.
 fn clear(path: &str, wanted: Option<&Version>) -> std::io::Result<()> {
     match (stat(path).map(|stat| stat.is_folder()), wanted) {
-        (None, _) | (Some(true), Some(Version::Folder)) | (Some(false), Some(Version::File { .. })) => Ok(()),
+        (None, _)
+        | (Some(true), Some(Version::Folder))
+        | (Some(false), Some(Version::File { .. })) => Ok(()),
         (Some(false), _) => fs::remove_file(to_path(path)),
         // A folder that holds somebody else's files stays.
         (Some(true), _) => fs::remove_dir(to_path(path)).or_else(|error| match error.kind() {

@@ -31,11 +31,18 @@ impl Trial<'_> {
                 let path = self.bound.path(file);
                 (format!("`{}`", self.bound.run.key(&path)), self.reach.read_json(&path)?)
             }
-            None => ("the return".into(), self.attempt.returned.clone().ok_or("there is no return")?),
+            None => {
+                ("the return".into(), self.attempt.returned.clone().ok_or("there is no return")?)
+            }
         };
         let path = self.bound.text(&promote.path);
-        let value = json::dotted(&source, &path).ok_or_else(|| format!("{place} has no `{path}`"))?;
-        Ok(Promoted { channel: promote.channel.clone(), reducer: promote.reducer, value: value.clone() })
+        let value =
+            json::dotted(&source, &path).ok_or_else(|| format!("{place} has no `{path}`"))?;
+        Ok(Promoted {
+            channel: promote.channel.clone(),
+            reducer: promote.reducer,
+            value: value.clone(),
+        })
     }
 
     fn asked(&self, question: &Question) -> Asked {
@@ -46,8 +53,13 @@ impl Trial<'_> {
         if files.is_empty() {
             run.book.read(|state| {
                 let pass = state.pass();
-                let before = pass.graph[bound.index].needs.iter().filter_map(|&it| pass.node(it).attempt.as_ref());
-                files.extend(before.flat_map(|it| &it.artifacts).map(|artifact| artifact.path.clone()));
+                let before = pass.graph[bound.index]
+                    .needs
+                    .iter()
+                    .filter_map(|&it| pass.node(it).attempt.as_ref());
+                files.extend(
+                    before.flat_map(|it| &it.artifacts).map(|artifact| artifact.path.clone()),
+                );
             });
         }
         Asked {

@@ -59,7 +59,8 @@ impl<'b> Reach<'b> {
         let named: Vec<_> = reach.granted().map(|it| it.path.clone()).collect();
         let follow = |path: &String| {
             // What lies inside another entry is the node's to replace, so its links are its own.
-            let outer = named.iter().filter(|it| scope::contains(it, path)).min_by_key(|it| it.len());
+            let outer =
+                named.iter().filter(|it| scope::contains(it, path)).min_by_key(|it| it.len());
             let outer = outer.unwrap_or(path);
             Ok(format!("{}{}", reach.follow(outer, Access::Write)?, &path[outer.len()..]))
         };
@@ -88,13 +89,19 @@ impl<'b> Reach<'b> {
             !matches!(folder.shape, Shape::File) && !is_split && scope::contains(&folder.path, path)
         };
         let files = self.granted().filter(|it| matches!(it.shape, Shape::File));
-        files.map(|it| it.path.as_str()).filter(move |path| !self.granted().any(|it| covers(it, path)))
+        files
+            .map(|it| it.path.as_str())
+            .filter(move |path| !self.granted().any(|it| covers(it, path)))
     }
 
     pub fn may_change(&self, path: &str) -> bool {
-        self.writes.iter().any(|writable| match (scope::below(&writable.path, path), &writable.shape) {
-            (Some(rest), Shape::Glob(glob)) => to_path(rest).ancestors().any(|it| glob.is_match(it)),
-            (below, Shape::File | Shape::Folder | Shape::Glob(_)) => below.is_some(),
+        self.writes.iter().any(|writable| {
+            match (scope::below(&writable.path, path), &writable.shape) {
+                (Some(rest), Shape::Glob(glob)) => {
+                    to_path(rest).ancestors().any(|it| glob.is_match(it))
+                }
+                (below, Shape::File | Shape::Folder | Shape::Glob(_)) => below.is_some(),
+            }
         })
     }
 
@@ -105,7 +112,9 @@ impl<'b> Reach<'b> {
         read.push(node.origin.folder.clone());
         for command in node.ops.commands() {
             match &command.program {
-                Program::Script(script) => read.extend(node.origin.template.join(script).parent().map(Into::into)),
+                Program::Script(script) => {
+                    read.extend(node.origin.template.join(script).parent().map(Into::into))
+                }
                 Program::Named(name) if name.contains('/') => {
                     read.push(real(&self.bound.absolute(&self.bound.text(name)))?);
                 }
@@ -116,7 +125,12 @@ impl<'b> Reach<'b> {
         Ok(Confinement {
             read,
             write: self.granted().map(|it| to_path(&it.path).into_owned()).collect(),
-            protected: vec![record, run.plan.folder.clone(), node.origin.template.clone(), run.home.clone()],
+            protected: vec![
+                record,
+                run.plan.folder.clone(),
+                node.origin.template.clone(),
+                run.home.clone(),
+            ],
             env: node.contract.env.clone(),
             full_access: node.contract.full_access,
         })
@@ -141,7 +155,11 @@ impl<'b> Reach<'b> {
             if self.is_planted(link, &target) {
                 planted = Some(run.key(link));
             }
-            real = scope::normalize(&format!("{}{}", scope::absolute(parent(link), &target), &real[link.len()..]));
+            real = scope::normalize(&format!(
+                "{}{}",
+                scope::absolute(parent(link), &target),
+                &real[link.len()..]
+            ));
         }
         Err(format!("`{}` leads through too many links", run.key(path)))
     }
@@ -152,9 +170,14 @@ impl<'b> Reach<'b> {
         let Some(stat) = stat(&real).filter(|stat| !stat.is_folder()) else { return Ok(None) };
         if stat.bytes > LARGEST_READ {
             let name = self.bound.run.key(path);
-            return Err(format!("`{name}` is over {} MiB, too large to examine", LARGEST_READ >> 20));
+            return Err(format!(
+                "`{name}` is over {} MiB, too large to examine",
+                LARGEST_READ >> 20
+            ));
         }
-        std::fs::read(to_path(&real)).map(Some).map_err(|error| format!("cannot read {path}: {error}"))
+        std::fs::read(to_path(&real))
+            .map(Some)
+            .map_err(|error| format!("cannot read {path}: {error}"))
     }
 
     pub fn read_json(&self, path: &str) -> Result<serde_json::Value, String> {
@@ -167,9 +190,11 @@ impl<'b> Reach<'b> {
     pub fn target(&self, path: &str) -> Result<String, String> {
         let run = self.bound.run;
         let folder = self.follow(parent(path), Access::Write)?;
-        let real = self.follow(&format!("{folder}{}", &path[parent(path).len()..]), Access::Write)?;
+        let real =
+            self.follow(&format!("{folder}{}", &path[parent(path).len()..]), Access::Write)?;
         let key = run.key(&real);
-        let is_guarded = |name| [RECORD_FOLDER, ".harness", ".piflow", ".git", ".mcp.json"].contains(&name);
+        let is_guarded =
+            |name| [RECORD_FOLDER, ".harness", ".piflow", ".git", ".mcp.json"].contains(&name);
         let in_template = scope::contains(&to_text(&run.plan.folder), &real) && !in_run(&key);
         if key.split('/').any(is_guarded) || in_template {
             return Err(format!("`{key}` is never writable"));
@@ -184,7 +209,8 @@ impl<'b> Reach<'b> {
             Some(entry) if entry.writer.is_some() => true,
             Some(entry) if entry.current == Some(Version::Link(target.into())) => false,
             _ => {
-                let inside = |root: &str, path| scope::below(root, path).is_some_and(|it| !it.is_empty());
+                let inside =
+                    |root: &str, path| scope::below(root, path).is_some_and(|it| !it.is_empty());
                 in_run(&key)
                     || self.granted().any(|it| inside(&it.path, link))
                     || state.history.scratch.iter().any(|root| inside(root, &key))

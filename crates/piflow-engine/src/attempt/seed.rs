@@ -33,15 +33,18 @@ impl Trial<'_> {
     pub(super) fn plant(&mut self, seed: &Seed) -> Result<Result<(), String>> {
         let (bound, reach) = (self.bound, self.reach);
         let named = source(bound, reach, seed, &mut Vec::new());
-        let paths = stays_inside(bound, seed, &named)
-            .and_then(|()| Ok((reach.follow(&named, Access::Read)?, reach.target(&bound.path(&seed.to))?)));
+        let paths = stays_inside(bound, seed, &named).and_then(|()| {
+            Ok((reach.follow(&named, Access::Read)?, reach.target(&bound.path(&seed.to))?))
+        });
         let (from, to) = match paths {
             Ok(paths) => paths,
             Err(cause) => return Ok(Err(format!("seed of `{}`: {cause}", seed.to))),
         };
         let key = bound.run.key(&to);
         if stat(&from).is_none() {
-            self.attempt.issues.push(format!("skipped the seed of `{key}`: {named} does not exist"));
+            self.attempt
+                .issues
+                .push(format!("skipped the seed of `{key}`: {named} does not exist"));
         } else if !is_filled(&from, &to) {
             self.watch.admit(&key)?;
             if let Err(error) = copy_tree(&from, &to) {
@@ -58,7 +61,8 @@ fn stays_inside(bound: &Bound, seed: &Seed, source: &str) -> Result<(), String> 
     let written = bound.text(&seed.from);
     let Some((fixed, _)) = written.split_once('{') else { return Ok(()) };
     let folder = bound.absolute(fixed.rsplit_once('/').map_or("", |(folder, _)| folder));
-    let in_workspace = fixed.is_empty() && scope::contains(&bound.run.settings.roots.workspace, source);
+    let in_workspace =
+        fixed.is_empty() && scope::contains(&bound.run.settings.roots.workspace, source);
     if scope::contains(&folder, source) || in_workspace {
         return Ok(());
     }
@@ -71,5 +75,6 @@ fn is_filled(from: &str, to: &str) -> bool {
         return target.bytes > 0;
     }
     let mut names = fs::read_dir(to_path(from)).into_iter().flatten().flatten().peekable();
-    names.peek().is_some() && names.all(|it| to_path(to).join(it.file_name()).symlink_metadata().is_ok())
+    names.peek().is_some()
+        && names.all(|it| to_path(to).join(it.file_name()).symlink_metadata().is_ok())
 }

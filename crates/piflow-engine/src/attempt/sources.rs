@@ -66,7 +66,9 @@ impl Sources {
         let mut digests = self.digests.lock().expect("bug: a thread panicked while hashing");
         let once = digests.entry((key.to_owned(), coverage)).or_default().clone();
         drop(digests);
-        *once.get_or_init(|| if in_run(key) { self.journalled(run, key) } else { self.on_disk(run, key, coverage) })
+        *once.get_or_init(|| {
+            if in_run(key) { self.journalled(run, key) } else { self.on_disk(run, key, coverage) }
+        })
     }
 
     /// A file where an artifact belongs is no input of the whole run: it is a leftover, or the
@@ -78,7 +80,11 @@ impl Sources {
         };
         run.book.read(|state| {
             let originals = state.history.files.within(root).filter_map(|(key, entry)| {
-                entry.original.as_ref().filter(|_| !root.is_empty() || !in_artifact(key)).map(|it| (&**key, it))
+                entry
+                    .original
+                    .as_ref()
+                    .filter(|_| !root.is_empty() || !in_artifact(key))
+                    .map(|it| (&**key, it))
             });
             digest_of(originals)
         })
@@ -100,7 +106,8 @@ impl Sources {
         }
         let real_root = run.key(&start);
         let seen = run.hashes.look_at(found, run.hash_cache(&real_root).as_deref());
-        let mut files: BTreeMap<_, _> = seen.into_iter().map(|it| (relative(&it.path), it.version)).collect();
+        let mut files: BTreeMap<_, _> =
+            seen.into_iter().map(|it| (relative(&it.path), it.version)).collect();
         // What nodes wrote there reaches later keys as their output. Here it counts as it was
         // before, or a node's writes would invalidate it and its ancestors.
         run.book.read(|state| {
@@ -129,6 +136,7 @@ fn digest_of<'a>(files: impl Iterator<Item = (&'a str, &'a Version)>) -> Option<
 
 /// The key of an authored path that uses no state.
 fn fixed_key(text: &str, settings: &piflow_core::record::Settings) -> Option<String> {
-    let resolved = Bindings::new(settings, &BTreeMap::new()).resolve(Entry::parse(text).base()).ok()?;
+    let resolved =
+        Bindings::new(settings, &BTreeMap::new()).resolve(Entry::parse(text).base()).ok()?;
     Some(settings.roots.key(&scope::absolute(&settings.roots.run, &resolved)))
 }

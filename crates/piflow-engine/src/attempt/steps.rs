@@ -37,13 +37,15 @@ impl Trial<'_> {
             StepBody::Run(command) => {
                 let given = step.idempotent.then(|| self.given_to(step));
                 if self.repeat(given)? {
-                    let note = format!("skipped {}: its `reads` and `writes` are unchanged", step.name);
+                    let note =
+                        format!("skipped {}: its `reads` and `writes` are unchanged", step.name);
                     self.attempt.issues.push(note);
                 } else {
                     self.run_command(position, command, &mut result)?;
                 }
                 let has_passed = result.problem.is_none() && self.findings.broken.is_none();
-                result.memo = given.filter(|_| has_passed).map(|given| (given, self.look_at(&step.writes)));
+                result.memo =
+                    given.filter(|_| has_passed).map(|given| (given, self.look_at(&step.writes)));
             }
         }
         result.blocks = result.problem.is_some() && step.on_failure == Consequence::Block;
@@ -69,7 +71,8 @@ impl Trial<'_> {
         let mut hasher = Hasher::default();
         let tokens = self.attempt.key.iter().filter(|(name, _)| name.starts_with("arg:"));
         hasher.add(Digest::of_json(&(&step.body, &step.writes, &self.bound.state)).0);
-        hasher.add(Digest::of_json(&(surroundings(&self.attempt.key), tokens.collect::<Vec<_>>())).0);
+        hasher
+            .add(Digest::of_json(&(surroundings(&self.attempt.key), tokens.collect::<Vec<_>>())).0);
         for (key, version) in self.look_at(&step.reads) {
             hasher.add_file(&key, version.as_ref());
         }
@@ -88,18 +91,26 @@ impl Trial<'_> {
         let (run, bound) = (self.bound.run, self.bound);
         let left = run.book.read(|state| {
             let attempts = state.history.node(&bound.node.id).attempts.iter().rev();
-            let steps = attempts.filter(|it| !is_forced(state, bound.index, it)).flat_map(|it| &it.steps);
-            steps.filter_map(|step| step.memo.as_ref()).find(|memo| memo.0 == given).map(|it| it.1.clone())
+            let steps =
+                attempts.filter(|it| !is_forced(state, bound.index, it)).flat_map(|it| &it.steps);
+            steps
+                .filter_map(|step| step.memo.as_ref())
+                .find(|memo| memo.0 == given)
+                .map(|it| it.1.clone())
         });
         let mut drafts = Vec::new();
-        for (key, version) in left.iter().flatten().filter(|(_, it)| **it != Some(Version::Folder)) {
-            let target = self.reach.target(&run.settings.roots.path(key)).ok().filter(|_| in_run(key));
-            let draft = version.as_ref().map(|it| run.store.fetch(it, &run.store)).transpose()?.flatten();
+        for (key, version) in left.iter().flatten().filter(|(_, it)| **it != Some(Version::Folder))
+        {
+            let target =
+                self.reach.target(&run.settings.roots.path(key)).ok().filter(|_| in_run(key));
+            let draft =
+                version.as_ref().map(|it| run.store.fetch(it, &run.store)).transpose()?.flatten();
             let Some(pair) = draft.zip(target) else { return Ok(false) };
             drafts.push(pair);
         }
         for (draft, target) in &drafts {
-            in_folder(&to_path(parent(target)), || fs::rename(draft, to_path(target))).at("write", target)?;
+            in_folder(&to_path(parent(target)), || fs::rename(draft, to_path(target)))
+                .at("write", target)?;
         }
         Ok(!drafts.is_empty())
     }
@@ -154,7 +165,8 @@ impl transform::Files for Desk<'_, '_> {
         let admitted = self.trial.watch.admit(&key);
         self.engine(admitted)?;
         let write = || fs::write(to_path(&real), &content);
-        in_folder(&to_path(parent(&real)), write).map_err(|error| format!("cannot write `{key}`: {error}"))
+        in_folder(&to_path(parent(&real)), write)
+            .map_err(|error| format!("cannot write `{key}`: {error}"))
     }
 
     fn make_parent(&mut self, path: &str) -> Result<(), String> {

@@ -53,7 +53,9 @@ impl<'a> Trial<'a> {
             kind: footing.kind,
             tries: footing.retry.tries,
             key,
-            started_at: previous.filter(|_| footing.reason.is_none()).map_or_else(clock::now, |it| it.started_at),
+            started_at: previous
+                .filter(|_| footing.reason.is_none())
+                .map_or_else(clock::now, |it| it.started_at),
             ..Attempt::default()
         };
         if let Some(previous) = previous.filter(|_| footing.kind != AttemptKind::Worked) {
@@ -61,7 +63,8 @@ impl<'a> Trial<'a> {
         }
         Ok(Self {
             watch: Watch::begin(bound, reach, number, footing.reason.take())?,
-            deadline: Instant::now() + Duration::from_millis(bound.node.timeout_ms).min(LONGEST_TIMEOUT),
+            deadline: Instant::now()
+                + Duration::from_millis(bound.node.timeout_ms).min(LONGEST_TIMEOUT),
             findings: Findings::default(),
             skeletons: Files::new(),
             denials: String::new(),
@@ -83,7 +86,9 @@ impl<'a> Trial<'a> {
             self.converse()?;
         }
         while is_prepared && self.findings.broken.is_none() && !self.is_unbound() {
-            let Some(next) = unrun.iter().position(|(_, step)| step.when != When::Failure) else { break };
+            let Some(next) = unrun.iter().position(|(_, step)| step.when != When::Failure) else {
+                break;
+            };
             let (position, step) = unrun.remove(next);
             self.take_step(position, step)?;
         }
@@ -120,7 +125,9 @@ impl<'a> Trial<'a> {
         }
         let cell = self.cell.as_mut().expect("bug: the cell was just made");
         if !cell.confinement().full_access {
-            self.reach.lone_files().try_for_each(|path| make_placeholder(path).at("create", path))?;
+            self.reach
+                .lone_files()
+                .try_for_each(|path| make_placeholder(path).at("create", path))?;
         }
         Ok(Some(cell))
     }
@@ -175,7 +182,9 @@ impl<'a> Trial<'a> {
     fn collect(&mut self) -> Result<Files> {
         let run = self.bound.run;
         if self.cell.is_some() {
-            self.reach.lone_files().try_for_each(|path| remove_placeholder(path).at("remove", path))?;
+            self.reach
+                .lone_files()
+                .try_for_each(|path| remove_placeholder(path).at("remove", path))?;
         }
         let mut changes = self.watch.changes();
         for (key, version) in changes.iter().filter_map(|(key, it)| Some((key, it.as_ref()?))) {
@@ -184,14 +193,22 @@ impl<'a> Trial<'a> {
         let before = |key: &str| self.watch.before().get(key).map(|seen| seen.version.clone());
         let is_stray = |key: &String, now: &mut Option<Version>| {
             let is_folder = now.clone().or_else(|| before(key)) == Some(Version::Folder);
-            !is_folder && !self.watch.was_admitted(key) && !self.reach.may_change(&run.settings.roots.path(key))
+            !is_folder
+                && !self.watch.was_admitted(key)
+                && !self.reach.may_change(&run.settings.roots.path(key))
         };
         let mut strays: Files = changes.extract_if(.., is_stray).collect();
         strays.retain(|key, now| *now != before(key));
         if let Some(first) = strays.keys().next() {
-            let others = if strays.len() > 1 { format!(" and {} more", strays.len() - 1) } else { String::new() };
+            let others = if strays.len() > 1 {
+                format!(" and {} more", strays.len() - 1)
+            } else {
+                String::new()
+            };
             let undone = if in_run(first) { ", which was undone" } else { "" };
-            self.findings.missing.push(format!("it changed `{first}`{others}, outside its `owns`{undone}"));
+            self.findings
+                .missing
+                .push(format!("it changed `{first}`{others}, outside its `owns`{undone}"));
             run.store.export(&strays, &self.record().join("outside-owns"))?;
             changes.extend(strays.extract_if(.., |key, _| !in_run(key)));
             let earlier = strays.keys().map(|key| (key.clone(), before(key))).collect();
@@ -209,15 +226,26 @@ impl<'a> Trial<'a> {
             self.publish();
         } else if let Some(cell) = &self.cell {
             let cwd = crate::files::names::to_path(&self.working_folder()).into_owned();
-            self.attempt.issues.extend(crate::jail::explain_denial(&self.denials, cell.confinement(), &cwd));
+            self.attempt.issues.extend(crate::jail::explain_denial(
+                &self.denials,
+                cell.confinement(),
+                &cwd,
+            ));
         }
         let mut attempt = self.attempt;
         if attempt.was_cut_short() || attempt.kind == AttemptKind::Adopted {
             attempt.key.clear();
         }
-        let texts = attempt.issues.iter_mut().chain(&mut attempt.summary).chain([&mut attempt.evidence]);
-        let checks = attempt.pre_checks.iter_mut().chain(&mut attempt.checks).filter_map(|it| it.problem.as_mut());
-        for text in texts.chain(checks).chain(attempt.steps.iter_mut().filter_map(|it| it.problem.as_mut())) {
+        let texts =
+            attempt.issues.iter_mut().chain(&mut attempt.summary).chain([&mut attempt.evidence]);
+        let checks = attempt
+            .pre_checks
+            .iter_mut()
+            .chain(&mut attempt.checks)
+            .filter_map(|it| it.problem.as_mut());
+        for text in
+            texts.chain(checks).chain(attempt.steps.iter_mut().filter_map(|it| it.problem.as_mut()))
+        {
             *text = run.secrets.mask(text).into_owned();
         }
         attempt.ended_at = clock::now();
@@ -237,7 +265,8 @@ impl<'a> Trial<'a> {
         });
         if self.footing.kind == AttemptKind::Adopted && kept.is_none() {
             for artifact in &self.attempt.artifacts {
-                let found = piflow_core::record::entries_within(self.watch.before(), &artifact.path);
+                let found =
+                    piflow_core::record::entries_within(self.watch.before(), &artifact.path);
                 files.extend(found.map(|(key, seen)| (key.clone(), Some(seen.version.clone()))));
             }
         }

@@ -29,7 +29,12 @@ pub(super) struct Watch<'r> {
 
 impl<'r> Watch<'r> {
     /// Makes the node's folders, notes what is in them, and journals that the attempt has begun.
-    pub fn begin(bound: &Bound<'r>, reach: &Reach, number: u32, reason: Option<String>) -> Result<Self> {
+    pub fn begin(
+        bound: &Bound<'r>,
+        reach: &Reach,
+        number: u32,
+        reason: Option<String>,
+    ) -> Result<Self> {
         let run = bound.run;
         for writable in reach.granted() {
             let folder = match writable.shape {
@@ -37,7 +42,8 @@ impl<'r> Watch<'r> {
                 Shape::Folder | Shape::Glob(_) => &writable.path,
             };
             // Where a link or a file is in the way, the node has to deal with it itself.
-            let is_clear = || first_link(folder, &run.settings.roots.run).is_none() && stat(folder).is_none();
+            let is_clear =
+                || first_link(folder, &run.settings.roots.run).is_none() && stat(folder).is_none();
             if folder != run.settings.roots.run && is_clear() {
                 fs::create_dir_all(to_path(folder)).at("create", folder)?;
             }
@@ -47,7 +53,9 @@ impl<'r> Watch<'r> {
         roots.dedup();
         // A named path in the workspace counts even where git ignores it, so it stays a root.
         let outer = roots.clone();
-        roots.retain(|key| !in_run(key) || !outer.iter().any(|it| it != key && scope::contains(it, key)));
+        roots.retain(|key| {
+            !in_run(key) || !outer.iter().any(|it| it != key && scope::contains(it, key))
+        });
 
         let scratch = reach.scratch.iter().map(|it| run.key(&it.path)).collect();
         let (node, extra, before) = (bound.index, Vec::new(), Survey::new());
@@ -85,7 +93,8 @@ impl<'r> Watch<'r> {
                 let is_new = then.is_none_or(|then| then.version != now.version);
                 let is_rewritten = then.is_some_and(|then| {
                     now.version != Version::Folder
-                        && (then.stat.modified, then.stat.inode) != (now.stat.modified, now.stat.inode)
+                        && (then.stat.modified, then.stat.inode)
+                            != (now.stat.modified, now.stat.inode)
                 });
                 let journalled = state.history.files.current(key);
                 let was_folded = journalled == Some(&now.version) && is_new;
@@ -115,7 +124,13 @@ impl<'r> Watch<'r> {
         self.before.extend(found);
         self.roots.extend(roots);
         let (scope, scratch) = (self.roots.clone(), self.scratch.clone());
-        run.book.record(Event::Began { node: self.node, number: self.number, scope, scratch, reason })
+        run.book.record(Event::Began {
+            node: self.node,
+            number: self.number,
+            scope,
+            scratch,
+            reason,
+        })
     }
 }
 
@@ -135,7 +150,8 @@ pub(crate) fn survey(run: &Run, roots: &[String], scratch: &[String]) -> Survey 
         let mut found = walk(&start, coverage, &excluded);
         if !in_run(root) {
             // A file that git has come to ignore is not gone.
-            let listed: std::collections::HashSet<_> = found.iter().map(|it| it.path.clone()).collect();
+            let listed: std::collections::HashSet<_> =
+                found.iter().map(|it| it.path.clone()).collect();
             let known: Vec<_> = run.book.read(|state| {
                 let known = state.history.files.within(root).map(|(key, _)| path(key));
                 known.filter(|path| !listed.contains(path)).collect()
@@ -151,11 +167,18 @@ pub(crate) fn survey(run: &Run, roots: &[String], scratch: &[String]) -> Survey 
 }
 
 /// Where a survey of `roots` differs from the journal.
-pub(crate) fn unjournalled(run: &Run, roots: &[String], scratch: &[String], found: &Survey) -> Files {
+pub(crate) fn unjournalled(
+    run: &Run,
+    roots: &[String],
+    scratch: &[String],
+    found: &Survey,
+) -> Files {
     run.book.read(|state| {
         let ledger = &state.history.files;
-        let differing = found.iter().filter(|(key, seen)| ledger.current(key) != Some(&seen.version));
-        let mut files: Files = differing.map(|(key, it)| (key.clone(), Some(it.version.clone()))).collect();
+        let differing =
+            found.iter().filter(|(key, seen)| ledger.current(key) != Some(&seen.version));
+        let mut files: Files =
+            differing.map(|(key, it)| (key.clone(), Some(it.version.clone()))).collect();
         let gone = (roots.iter().flat_map(|root| ledger.within(root)))
             .filter(|(key, entry)| entry.current.is_some() && !found.contains_key(*key))
             .filter(|(key, _)| !scratch.iter().any(|root| scope::contains(root, key)));

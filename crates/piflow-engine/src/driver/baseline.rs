@@ -20,7 +20,9 @@ pub(super) fn import(run: &Run, baseline: &RunFolder) -> Result<()> {
     }
     for node in &run.plan.nodes {
         let is_new = run.book.read(|state| state.history.node(&node.id).attempts.is_empty());
-        let Some(attempt) = theirs.history.node(&node.id).standing().filter(|_| is_new) else { continue };
+        let Some(attempt) = theirs.history.node(&node.id).standing().filter(|_| is_new) else {
+            continue;
+        };
         if !attempt.ended_cleanly() {
             continue;
         }
@@ -31,7 +33,8 @@ pub(super) fn import(run: &Run, baseline: &RunFolder) -> Result<()> {
         if !run.is_dry() && stat(&logs).is_some() {
             copy_tree(&logs, &to_text(&run.folder.attempt(&node.id, attempt.number)))?;
         }
-        run.book.record(Event::Imported { id: node.id.as_str().into(), attempt: attempt.clone() })?;
+        run.book
+            .record(Event::Imported { id: node.id.as_str().into(), attempt: attempt.clone() })?;
     }
     Ok(())
 }
@@ -42,7 +45,9 @@ fn import_inputs(run: &Run, baseline: &RunFolder, theirs: &State, store: &Store)
     let mut files = Files::new();
     let mut overwritten = Files::new();
     for (key, entry) in theirs.history.files.iter() {
-        let Some(original) = entry.original.as_ref().filter(|it| **it != Version::Folder) else { continue };
+        let Some(original) = entry.original.as_ref().filter(|it| **it != Version::Folder) else {
+            continue;
+        };
         let path = run.settings.roots.path(key);
         if !in_run(key) {
             files.extend(entry.writer.is_some().then(|| (key.clone(), Some(original.clone()))));

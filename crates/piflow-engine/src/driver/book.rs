@@ -125,7 +125,11 @@ impl Book {
         let mut inner = self.lock();
         let has_just_ended = inner.is_idle() && !inner.news.notices.is_empty();
         if inner.news.questions.is_empty() && inner.news.sleepers.is_empty() && !has_just_ended {
-            inner = self.for_monitor.wait_timeout(inner, patience).unwrap_or_else(PoisonError::into_inner).0;
+            inner = self
+                .for_monitor
+                .wait_timeout(inner, patience)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
         std::mem::take(&mut inner.news)
     }
@@ -133,7 +137,8 @@ impl Book {
     /// How the pass ends, once no thread has anything left to do for it.
     pub(super) fn outcome(&self, park: bool) -> Option<Outcome> {
         let inner = self.lock();
-        let is_quiet = inner.is_idle() && inner.news.questions.is_empty() && inner.news.sleepers.is_empty();
+        let is_quiet =
+            inner.is_idle() && inner.news.questions.is_empty() && inner.news.sleepers.is_empty();
         is_quiet.then(|| inner.state.pass().outcome(&inner.state.history.usage, park)).flatten()
     }
 
@@ -159,7 +164,8 @@ impl Book {
     }
 
     fn take_task(&self, inner: MutexGuard<'_, Inner>) -> Option<Task> {
-        let waited = self.for_workers.wait_while(inner, |it| it.tasks.is_empty() && !it.is_dismissed);
+        let waited =
+            self.for_workers.wait_while(inner, |it| it.tasks.is_empty() && !it.is_dismissed);
         let mut inner = waited.unwrap_or_else(PoisonError::into_inner);
         let task = inner.tasks.pop_front().filter(|_| !inner.is_dismissed)?;
         inner.busy_workers += 1;
@@ -212,7 +218,8 @@ impl Inner {
 
     fn apply(&mut self, record: &Record) -> usize {
         let is_resumed = self.state.pass.is_some();
-        let actions = apply(&mut self.state, record).expect("bug: the driver made an unfounded record");
+        let actions =
+            apply(&mut self.state, record).expect("bug: the driver made an unfounded record");
         match &record.event {
             Event::Opened { settings, .. } => {
                 // What closing a dead driver's attempts set in motion belonged to its pass.
@@ -223,11 +230,13 @@ impl Inner {
             }
             Event::Placed { .. } => {}
             event => {
-                let change = |node| Notice::Changed { node, progress: self.state.pass().node(node).clone() };
+                let change =
+                    |node| Notice::Changed { node, progress: self.state.pass().node(node).clone() };
                 self.news.notices.extend(event.node().map(change));
             }
         }
-        if let Some(node) = record.event.node().filter(|&it| self.state.pass().node(it).running.is_none())
+        if let Some(node) =
+            record.event.node().filter(|&it| self.state.pass().node(it).running.is_none())
             && !matches!(record.event, Event::Placed { .. })
         {
             self.stops.remove(&node);

@@ -47,10 +47,20 @@ pub struct Request {
 /// What the driver's caller may want to show, in the order in which it happened.
 #[derive(Clone, Debug)]
 pub enum Notice {
-    Opened { graph: Arc<Graph>, settings: Arc<Settings>, is_resumed: bool },
-    Changed { node: NodeIx, progress: Progress },
+    Opened {
+        graph: Arc<Graph>,
+        settings: Arc<Settings>,
+        is_resumed: bool,
+    },
+    Changed {
+        node: NodeIx,
+        progress: Progress,
+    },
     /// What an agent is doing just now.
-    Activity { node: NodeIx, text: String },
+    Activity {
+        node: NodeIx,
+        text: String,
+    },
     Asked(Box<Marker>),
     Note(String),
 }
@@ -68,7 +78,8 @@ pub fn check_agents(request: &Request) -> Result<()> {
         return Ok(());
     }
     let router = router(request);
-    let problems = router.check_models(&request.plan).into_iter().chain(router.check_programs(&request.plan));
+    let problems =
+        router.check_models(&request.plan).into_iter().chain(router.check_programs(&request.plan));
     let problems: Vec<_> = problems.map(|problem| problem.to_string()).collect();
     if problems.is_empty() { Ok(()) } else { Err(EngineError::NotReady(problems)) }
 }
@@ -135,7 +146,10 @@ impl Claim {
 fn check_same_workflow(state: &State, request: &Request, folder: &RunFolder) -> Result<()> {
     let (earlier, now) = (state.pass.as_ref().map(|pass| &pass.settings), &request.settings);
     match earlier.filter(|earlier| earlier.name != now.name && earlier.source != now.source) {
-        Some(earlier) => Err(EngineError::OtherWorkflow { folder: folder.root().into(), name: earlier.name.clone() }),
+        Some(earlier) => Err(EngineError::OtherWorkflow {
+            folder: folder.root().into(),
+            name: earlier.name.clone(),
+        }),
         None => Ok(()),
     }
 }
@@ -149,7 +163,8 @@ fn open_pass(run: &Run, request: &Request) -> Result<()> {
     }
     recover::observe_workspace(run)?;
     let graph = Graph::of(&run.plan);
-    let is_known = run.book.read(|state| state.pass.as_ref().is_some_and(|pass| *pass.graph == graph));
+    let is_known =
+        run.book.read(|state| state.pass.as_ref().is_some_and(|pass| *pass.graph == graph));
     let graph = (!is_known).then(|| Arc::new(graph));
     run.book.record(Event::Opened { settings: run.settings.clone(), graph })
 }

@@ -37,7 +37,12 @@ pub(super) struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(run: &'a Run, request: &'a Request, interrupt: &'a AtomicBool, observe: &'a mut dyn FnMut(Notice)) -> Self {
+    pub fn new(
+        run: &'a Run,
+        request: &'a Request,
+        interrupt: &'a AtomicBool,
+        observe: &'a mut dyn FnMut(Notice),
+    ) -> Self {
         let now = Instant::now();
         Self {
             views: Views::new(&run.folder, &run.secrets),
@@ -91,7 +96,11 @@ impl<'a> Monitor<'a> {
             if let Notice::Changed { node, progress } = &notice {
                 self.views.note_change(*node);
                 self.owes_flush |= !progress.reused && !graph[*node].config.programmatic;
-                written = written.and(self.views.write_node(&run.plan.nodes[node.index()], &graph[*node], progress));
+                written = written.and(self.views.write_node(
+                    &run.plan.nodes[node.index()],
+                    &graph[*node],
+                    progress,
+                ));
             }
             (self.observe)(notice);
         }
@@ -139,7 +148,8 @@ impl<'a> Monitor<'a> {
     fn answer_to(&mut self, position: usize, now: Millis) -> Option<Answer> {
         let marker = &self.questions[position].1;
         let Some(reply) = marker.waiting_reply(&self.run.folder) else {
-            return (self.request.unattended || marker.is_overdue(now)).then(|| marker.fallback(now));
+            return (self.request.unattended || marker.is_overdue(now))
+                .then(|| marker.fallback(now));
         };
         let answer = marker.answer(reply, now);
         // The person may have edited what they were shown. A new pass puts such edits through the

@@ -57,7 +57,8 @@ pub fn predict(request: &Request) -> Result<Vec<Prediction>> {
         match run.book.read(|state| state.pass().node(node).phase) {
             Phase::Sleeping(_) => run.book.record(Event::Woke { node })?,
             Phase::Asking => {
-                let answer = Answer { value: Some(true.into()), accepted: true, ..Answer::default() };
+                let answer =
+                    Answer { value: Some(true.into()), accepted: true, ..Answer::default() };
                 run.book.record(Event::Answered { node, answer })?;
             }
             _ => {}
@@ -71,7 +72,11 @@ pub fn predict(request: &Request) -> Result<Vec<Prediction>> {
         let command = node.agent().map(|agent| match run.router.route(&node.id, agent, None) {
             Ok(route) => {
                 let tools: Vec<_> = agent.tools.allow.iter().map(ToString::to_string).collect();
-                crate::agent::command_line(&route, &tools, agent.skill.as_deref().map(std::path::Path::new))
+                crate::agent::command_line(
+                    &route,
+                    &tools,
+                    agent.skill.as_deref().map(std::path::Path::new),
+                )
             }
             Err(error) => error.to_string(),
         });
@@ -82,8 +87,10 @@ pub fn predict(request: &Request) -> Result<Vec<Prediction>> {
 
 /// A node before this one that runs, and so may change what this one is given.
 fn doubt(run: &Run, graph: &Graph, forecasts: &[Option<Forecast>], node: NodeIx) -> Option<String> {
-    let barrier = graph[node].stage.checked_sub(1).filter(|_| run.settings.schedule == Schedule::Stages);
-    let mut before = graph[node].needs.iter().copied().chain(barrier.into_iter().flat_map(|it| graph.stage(it)));
+    let barrier =
+        graph[node].stage.checked_sub(1).filter(|_| run.settings.schedule == Schedule::Stages);
+    let mut before =
+        graph[node].needs.iter().copied().chain(barrier.into_iter().flat_map(|it| graph.stage(it)));
     before.find_map(|earlier| match forecasts[earlier.index()].as_ref()? {
         Forecast::Runs(_) | Forecast::RunsAfterFailure(_) => Some(graph[earlier].id.to_string()),
         Forecast::ReusedUnless(cause) => Some(cause.clone()),
@@ -115,7 +122,8 @@ fn foresee(run: &Run, node: NodeIx, job: Job, doubt: Option<String>) -> (Forecas
     let (forecast, earlier, edits) = match decision {
         Decision::Reuse(earlier) => {
             let is_pinned = planned.stage < run.settings.first_stage;
-            let forecast = doubt.filter(|_| !is_pinned).map_or(Forecast::Reused, Forecast::ReusedUnless);
+            let forecast =
+                doubt.filter(|_| !is_pinned).map_or(Forecast::Reused, Forecast::ReusedUnless);
             return (forecast, Event::Reused { node, number: earlier.number });
         }
         Decision::Recheck(earlier, edits) => (Forecast::Rechecked, Some(earlier), edits),
@@ -128,7 +136,8 @@ fn foresee(run: &Run, node: NodeIx, job: Job, doubt: Option<String>) -> (Forecas
         }
     };
     let earlier = earlier.map(Arc::unwrap_or_clone).unwrap_or_default();
-    let mut assumed = Attempt { verdict: Verdict::Ok, failure: None, checks: Vec::new(), ..earlier };
+    let mut assumed =
+        Attempt { verdict: Verdict::Ok, failure: None, checks: Vec::new(), ..earlier };
     assumed.outputs.extend(edits);
     assumed.ended_at = crate::clock::now();
     (forecast, Event::Ended { node, attempt: Arc::new(assumed) })

@@ -18,7 +18,8 @@ use crate::files::{Found, Stat, remove_placeholder, stat};
 /// Ends each attempt that never did, with whatever it wrote as its outputs. They are set aside
 /// like any others when the node runs again.
 pub(super) fn close_open_attempts(run: &Run) -> Result<()> {
-    let open: Vec<OpenAttempt> = run.book.read(|state| state.history.open_attempts().cloned().collect());
+    let open: Vec<OpenAttempt> =
+        run.book.read(|state| state.history.open_attempts().cloned().collect());
     let scratch = run.scratch();
     for OpenAttempt { node, number, scope, at } in open {
         for path in scope.iter().filter(|_| !run.is_dry()).map(|key| run.settings.roots.path(key)) {
@@ -27,7 +28,8 @@ pub(super) fn close_open_attempts(run: &Run) -> Result<()> {
         let outputs = unjournalled(run, &scope, &scratch, &survey(run, &scope, &scratch));
         keep_all(run, &outputs)?;
         let ended_at = run.book.read(|state| state.pass().updated_at);
-        let mut attempt = Attempt { number, started_at: at, ended_at, outputs, ..Attempt::default() };
+        let mut attempt =
+            Attempt { number, started_at: at, ended_at, outputs, ..Attempt::default() };
         attempt.fail(Verdict::Error, FailureClass::Interrupted, "interrupted: its driver was lost");
         run.book.record(Event::Ended { node, attempt: Arc::new(attempt) })?;
     }
@@ -45,8 +47,10 @@ pub(super) fn observe_run_folder(run: &Run) -> Result<()> {
             None => *found != Some(Version::Folder),
             Some(entry) => {
                 let stat = stat(&run.settings.roots.path(key));
-                let artifacts = entry.writer.iter().filter_map(|id| state.history.node(id).standing());
-                let is_artifact = artifacts.flat_map(|it| &it.artifacts).any(|it| scope::contains(&it.path, key));
+                let artifacts =
+                    entry.writer.iter().filter_map(|id| state.history.node(id).standing());
+                let is_artifact =
+                    artifacts.flat_map(|it| &it.artifacts).any(|it| scope::contains(&it.path, key));
                 let is_lost = ledger.predates_placement(key, found.as_ref())
                     || was_lost_to_power_cut(entry, stat, is_artifact, booted_at);
                 let list = if is_lost { &mut lost } else { &mut outputs };
@@ -66,7 +70,8 @@ pub(super) fn observe_run_folder(run: &Run) -> Result<()> {
 /// Of the workspace, only what nodes wrote is the journal's concern.
 pub(super) fn observe_workspace(run: &Run) -> Result<()> {
     let written = run.book.read(|state| {
-        let written = state.history.files.iter().filter(|(key, it)| !in_run(key) && it.written_at > 0);
+        let written =
+            state.history.files.iter().filter(|(key, it)| !in_run(key) && it.written_at > 0);
         written.map(|(key, _)| key.clone()).collect()
     });
     record(run, differing(run, written), Drift::Edited)
@@ -77,11 +82,14 @@ pub(super) fn has_hand_edits(run: &Run) -> bool {
     let _no_folds = run.folds.read();
     let settled = run.book.read(|state| {
         let busy: Vec<_> = state.history.open_attempts().flat_map(|open| &open.scope).collect();
-        let written = state.pass().written().filter(|key| !busy.iter().any(|it| scope::contains(it, key)));
+        let written =
+            state.pass().written().filter(|key| !busy.iter().any(|it| scope::contains(it, key)));
         written.cloned().collect()
     });
     let found = differing(run, settled);
-    run.book.read(|state| found.iter().any(|(key, now)| !state.history.files.predates_placement(key, now.as_ref())))
+    run.book.read(|state| {
+        found.iter().any(|(key, now)| !state.history.files.predates_placement(key, now.as_ref()))
+    })
 }
 
 /// Those of `keys` that are not as the journal says, as they are.
@@ -89,17 +97,28 @@ fn differing(run: &Run, keys: Vec<String>) -> Files {
     let paths = keys.iter().map(|key| run.settings.roots.path(key));
     let found = paths.filter_map(|path| Some(Found { stat: stat(&path)?, path })).collect();
     let mut files: Files = keys.into_iter().map(|key| (key, None)).collect();
-    files.extend(run.hashes.look_at(found, None).into_iter().map(|it| (run.key(&it.path), Some(it.version))));
-    run.book.read(|state| files.retain(|key, now| state.history.files.current(key) != now.as_ref()));
+    files.extend(
+        run.hashes.look_at(found, None).into_iter().map(|it| (run.key(&it.path), Some(it.version))),
+    );
+    run.book
+        .read(|state| files.retain(|key, now| state.history.files.current(key) != now.as_ref()));
     files
 }
 
 /// Outputs are not flushed one by one, so a power cut can damage one whose record survived. Such
 /// a file predates both this boot and that record, which no hand edit does. A missing artifact
 /// makes its node run again in either case.
-fn was_lost_to_power_cut(entry: &FileEntry, found: Option<Stat>, is_artifact: bool, booted_at: Millis) -> bool {
-    let predates_record = |stat: Stat| (stat.changed / 1_000_000).unsigned_abs() <= entry.written_at;
-    entry.writer.is_some() && entry.written_at < booted_at && found.map_or(!is_artifact, predates_record)
+fn was_lost_to_power_cut(
+    entry: &FileEntry,
+    found: Option<Stat>,
+    is_artifact: bool,
+    booted_at: Millis,
+) -> bool {
+    let predates_record =
+        |stat: Stat| (stat.changed / 1_000_000).unsigned_abs() <= entry.written_at;
+    entry.writer.is_some()
+        && entry.written_at < booted_at
+        && found.map_or(!is_artifact, predates_record)
 }
 
 fn keep_all(run: &Run, files: &Files) -> Result<()> {
@@ -117,12 +136,19 @@ mod tests {
 
     #[test]
     fn damage_from_a_power_cut_is_told_from_a_hand_edit() {
-        let entry = FileEntry { writer: Some("a".into()), written_at: 5_000, ..FileEntry::default() };
+        let entry =
+            FileEntry { writer: Some("a".into()), written_at: 5_000, ..FileEntry::default() };
         let changed_at = |millis: i64| {
             Some(Stat { mode: 0, inode: 0, bytes: 0, modified: 0, changed: millis * 1_000_000 })
         };
         assert!(was_lost_to_power_cut(&entry, changed_at(4_990), true, 9_000));
-        assert!(!was_lost_to_power_cut(&entry, changed_at(6_000), true, 9_000), "edited before the reboot");
-        assert!(!was_lost_to_power_cut(&entry, changed_at(4_990), true, 1_000), "there was no reboot");
+        assert!(
+            !was_lost_to_power_cut(&entry, changed_at(6_000), true, 9_000),
+            "edited before the reboot"
+        );
+        assert!(
+            !was_lost_to_power_cut(&entry, changed_at(4_990), true, 1_000),
+            "there was no reboot"
+        );
     }
 }

@@ -42,7 +42,8 @@ pub(crate) struct Run {
 }
 
 pub(super) fn launcher(request: &Request, lock: &RunLock) -> Result<Launcher> {
-    let sandbox = if request.settings.unjailed { Sandbox::DangerFullAccess } else { Sandbox::Local };
+    let sandbox =
+        if request.settings.unjailed { Sandbox::DangerFullAccess } else { Sandbox::Local };
     Ok(Launcher::new(request.program.clone(), sandbox, Some(lock.for_reapers()?))?)
 }
 
@@ -85,7 +86,12 @@ impl Run {
     /// The folders that no walk enters from above: they are the engine's, not a node's input.
     pub fn own_folders(&self) -> Vec<String> {
         let run = &self.settings.roots.run;
-        vec![run.clone(), format!("{run}/{RECORD_FOLDER}"), to_text(&self.plan.folder), to_text(&self.home)]
+        vec![
+            run.clone(),
+            format!("{run}/{RECORD_FOLDER}"),
+            to_text(&self.plan.folder),
+            to_text(&self.home),
+        ]
     }
 
     /// The keys of all scratch paths, this plan's and earlier ones.
@@ -100,7 +106,11 @@ impl Run {
     pub fn hash_cache(&self, root: &str) -> Option<PathBuf> {
         match (in_run(root), root.is_empty() && !self.is_dry()) {
             (true, is_whole_run) => is_whole_run.then(|| self.folder.record("hashes")),
-            (false, _) => Some(self.home.join("cache").join(Digest::of(self.settings.roots.path(root)).to_string())),
+            (false, _) => Some(
+                self.home
+                    .join("cache")
+                    .join(Digest::of(self.settings.roots.path(root)).to_string()),
+            ),
         }
     }
 
@@ -109,7 +119,11 @@ impl Run {
         let source = skill.folder.canonicalize().at("read", &skill.folder)?;
         // Two skills may share a folder name, which agents expect to be the skill's own.
         let origin = &Digest::of(to_text(&source)).to_string()[..8];
-        let copy = self.folder.record("skills").join(origin).join(skill.folder.file_name().unwrap_or_default());
+        let copy = self
+            .folder
+            .record("skills")
+            .join(origin)
+            .join(skill.folder.file_name().unwrap_or_default());
         let mut staged = self.staged_skills.lock().expect("bug: a thread panicked while copying");
         if !staged.contains(&copy) {
             let _ = std::fs::remove_dir_all(&copy);

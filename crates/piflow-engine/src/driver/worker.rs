@@ -28,11 +28,14 @@ pub(super) fn work(run: &Run) {
         let answer = match task {
             Task::Job { node, job, stop } => {
                 let ended = guarded(|| attempt::carry_out(run, node, job, &stop));
-                Some(ended.unwrap_or_else(|error| Event::Faulted { node: Some(node), error: (&error).into() }))
+                Some(ended.unwrap_or_else(|error| Event::Faulted {
+                    node: Some(node),
+                    error: (&error).into(),
+                }))
             }
-            Task::Notify { node } => {
-                guarded(|| notify(run, node)).err().map(|error| Event::Faulted { node: None, error: (&error).into() })
-            }
+            Task::Notify { node } => guarded(|| notify(run, node))
+                .err()
+                .map(|error| Event::Faulted { node: None, error: (&error).into() }),
         };
         next = run.book.next_task(answer);
     }
@@ -60,7 +63,9 @@ fn notify(run: &Run, index: NodeIx) -> Result<()> {
     let detail = issues.first().or(summary).map(|it| format!(": {it}")).unwrap_or_default();
     let text = format!("{} {}: `{}` is {status}{detail}", run.plan.name, run.settings.run, node.id);
     let note = match run.plan.channels.get(&notify.channel) {
-        None => Some(payload.map_or(format!("notify: {text}"), |it| format!("notify: {text} {it}"))),
+        None => {
+            Some(payload.map_or(format!("notify: {text}"), |it| format!("notify: {text} {it}")))
+        }
         Some(channel) => {
             let mut body = json!({
                 "text": text, "workflow": run.plan.name, "run": run.settings.run, "node": node.id,
@@ -68,7 +73,9 @@ fn notify(run: &Run, index: NodeIx) -> Result<()> {
             });
             run.secrets.mask_value(&mut body);
             let failure = crate::notify::send(channel, &body, &run.secrets).err();
-            failure.map(|cause| format!("`{}` could not notify `{}`: {cause}", node.id, notify.channel))
+            failure.map(|cause| {
+                format!("`{}` could not notify `{}`: {cause}", node.id, notify.channel)
+            })
         }
     };
     if let Some(note) = note {

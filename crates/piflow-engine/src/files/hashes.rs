@@ -57,8 +57,9 @@ impl Hashes {
             .collect();
         read_all(&mut unread);
         let settled = unread.iter().filter(|(found, _)| is_settled(&found.stat, started));
-        let learned: Vec<_> =
-            settled.filter_map(|(found, digest)| Some((signature(&found.stat), (**digest)?))).collect();
+        let learned: Vec<_> = settled
+            .filter_map(|(found, digest)| Some((signature(&found.stat), (**digest)?)))
+            .collect();
         if !learned.is_empty() {
             self.known().extend(learned);
             if let Some(cache) = cache {
@@ -88,7 +89,9 @@ impl Hashes {
     fn save(&self, found: &[Found], cache: &Path) {
         let mut content = vec![0; 4];
         let known = self.known();
-        for (words, digest) in found.iter().filter_map(|it| known.get_key_value(&signature(&it.stat))) {
+        for (words, digest) in
+            found.iter().filter_map(|it| known.get_key_value(&signature(&it.stat)))
+        {
             words.iter().for_each(|word| content.extend(word.to_le_bytes()));
             content.extend(digest.0);
         }
@@ -120,7 +123,8 @@ impl Seen {
 
 fn read_all(unread: &mut [(&Found, &mut Option<Digest>)]) {
     let read = |part: &mut [(&Found, &mut Option<Digest>)]| {
-        part.iter_mut().for_each(|(found, digest)| **digest = hash_file(&to_path(&found.path)).ok());
+        part.iter_mut()
+            .for_each(|(found, digest)| **digest = hash_file(&to_path(&found.path)).ok());
     };
     if unread.len() < 2 || cost(unread.iter().map(|it| it.0)) < WORTH_CACHING {
         return read(unread);

@@ -8,4 +8,6 @@ mod walk;
 
 pub use self::copy::copy_tree;
 pub use self::hashes::{Hashes, Seen, hash_file};
-pub use self::walk::{Coverage, Found, Stat, first_link, make_placeholder, remove_placeholder, stat, walk};
+pub use self::walk::{
+    Coverage, Found, Stat, first_link, make_placeholder, remove_placeholder, stat, walk,
+};

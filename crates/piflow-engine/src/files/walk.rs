@@ -106,7 +106,9 @@ fn walk_plainly(found: &mut Vec<Found>, excluded: &[&String], limit: Option<usiz
         for entry in fs::read_dir(to_path(path)).into_iter().flatten().flatten() {
             let path = to_text(&entry.path());
             let stat = entry.metadata().ok().as_ref().and_then(Stat::of);
-            found.extend(stat.filter(|_| !excluded.contains(&&path)).map(|stat| Found { path, stat }));
+            found.extend(
+                stat.filter(|_| !excluded.contains(&&path)).map(|stat| Found { path, stat }),
+            );
         }
     }
 }

@@ -39,7 +39,9 @@ pub struct Journal {
 /// A missing journal is an empty one.
 pub fn replay(path: &Path) -> Result<Replayed> {
     let file = match File::open(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
             return Ok(Replayed::default());
         }
         opened => opened.at("read", path)?,
@@ -47,20 +49,27 @@ pub fn replay(path: &Path) -> Result<Replayed> {
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let (mut replayed, mut line) = (Replayed::default(), Vec::new());
     for number in 1.. {
-        let corrupt = |cause: String| EngineError::Corrupt { path: path.into(), line: number, cause };
+        let corrupt =
+            |cause: String| EngineError::Corrupt { path: path.into(), line: number, cause };
         line.clear();
         reader.read_until(b'\n', &mut line).at("read", path)?;
         let Some(json) = verified(&line) else {
             let is_last = !line.ends_with(b"\n") || reader.fill_buf().at("read", path)?.is_empty();
-            return if is_last { Ok(replayed) } else { Err(corrupt("its checksum is wrong".into())) };
+            return if is_last {
+                Ok(replayed)
+            } else {
+                Err(corrupt("its checksum is wrong".into()))
+            };
         };
         if number == 1 {
-            let Header { format } = serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
+            let Header { format } =
+                serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
             if format > FORMAT {
                 return Err(EngineError::NewerFormat { path: path.into(), found: format });
             }
         } else {
-            let record: Record = serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
+            let record: Record =
+                serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
             apply(&mut replayed.state, &record).map_err(|it| corrupt(it.to_string()))?;
         }
         replayed.length += line.len() as u64;

@@ -171,7 +171,8 @@ pub(crate) enum Flush {
 pub(crate) fn replace(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {
-        let open = |path: &Path| fs::File::options().write(true).create_new(true).mode(0o666).open(path);
+        let open =
+            |path: &Path| fs::File::options().write(true).create_new(true).mode(0o666).open(path);
         let mut draft = in_folder(folder, || tempfile::Builder::new().make_in(folder, open))?;
         draft.write_all(content)?;
         if flush == Flush::Now {

@@ -69,7 +69,9 @@ impl Store {
 
     /// A verified copy of a version, ready to be renamed into place; absent if the store lacks it.
     pub fn fetch(&self, version: &Version, staging: &Self) -> Result<Option<TempPath>> {
-        let &Version::File { digest, bytes, executable, private } = version else { return Ok(None) };
+        let &Version::File { digest, bytes, executable, private } = version else {
+            return Ok(None);
+        };
         let mode = if executable { 0o777 } else { 0o666 } & if private { 0o700 } else { 0o777 };
         if bytes <= LARGEST_PACKED {
             let content = self.unpack(digest, bytes).filter(|it| Digest::of(it) == digest);
@@ -89,7 +91,8 @@ impl Store {
         let open = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
         let write = || {
             self.make_folder()?;
-            let mut draft = tempfile::Builder::new().prefix("draft-").make_in(&self.folder, open)?;
+            let mut draft =
+                tempfile::Builder::new().prefix("draft-").make_in(&self.folder, open)?;
             draft.write_all(content).map(|()| draft.into_temp_path())
         };
         write().at("write", &self.folder)
@@ -112,7 +115,8 @@ impl Store {
         for (key, version) in files {
             let Some(version) = version else { continue };
             let Some(draft) = self.fetch(version, &staging)? else { continue };
-            let name = scope::normalize(&format!("/{}", key.replacen(WORKSPACE_KEY, "workspace", 1)));
+            let name =
+                scope::normalize(&format!("/{}", key.replacen(WORKSPACE_KEY, "workspace", 1)));
             let path = to.join(names::to_path(&name[1..]));
             let rename = || fs::rename(&draft, &path);
             in_folder(path.parent().unwrap_or(to), rename).at("write", &path)?;

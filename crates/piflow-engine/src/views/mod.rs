@@ -82,7 +82,8 @@ impl Views {
     }
 
     pub fn write(&self, update: Update) -> Result<()> {
-        let write = |name, text: String| replace(&self.folder.record(name), text.as_bytes(), Flush::Later);
+        let write =
+            |name, text: String| replace(&self.folder.record(name), text.as_bytes(), Flush::Later);
         // State first, so that whoever sees the run done finds its final state.
         if let Some(state) = update.state {
             write("state.json", masked(&state, &self.secrets))?;
@@ -105,7 +106,11 @@ impl Views {
             "stages": plan.stages().zip(1..).map(stage).collect::<Vec<_>>(),
             "edges": edges.collect::<Vec<_>>(),
         });
-        replace(&self.folder.record("workflow.json"), json::pretty(&workflow).as_bytes(), Flush::Later)
+        replace(
+            &self.folder.record("workflow.json"),
+            json::pretty(&workflow).as_bytes(),
+            Flush::Later,
+        )
     }
 
     /// The node's definition and its `io.json`. A reused node keeps those of its attempt.
@@ -122,7 +127,8 @@ impl Views {
         if progress.reused && io.exists() {
             return Ok(());
         }
-        let reads: Vec<_> = node.ops.reads.iter().map(|it| piflow_core::scope::normalize(it)).collect();
+        let reads: Vec<_> =
+            node.ops.reads.iter().map(|it| piflow_core::scope::normalize(it)).collect();
         let text = masked(&report::io(vertex, &reads, progress, attempt), &self.secrets);
         in_folder(&folder, || fs::write(&io, &text)).at("write", &io)?;
         let copy = folder.join("node.json");
@@ -155,7 +161,8 @@ fn channels(state: &State) -> Value {
     let mut channels: Map<_, _> = pass.state().into_iter().collect();
     for node in pass.selected() {
         let Some(marker) = Marker::of(state, node) else { continue };
-        let mut outcome = json!({"status": "pending", "hash": marker.hash, "askedAt": marker.asked_at});
+        let mut outcome =
+            json!({"status": "pending", "hash": marker.hash, "askedAt": marker.asked_at});
         if let Some(answer) = &pass.node(node).answer {
             outcome["status"] = "resolved".into();
             outcome["reply"] = answer.value.clone().unwrap_or_default();

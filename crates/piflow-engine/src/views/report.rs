@@ -199,8 +199,10 @@ impl<'a> NodeReport<'a> {
         let (vertex, progress) = (&pass.graph[node], pass.node(node));
         let attempt = progress.attempt.as_deref().filter(|_| progress.running.is_none());
         let agent = attempt.and_then(|attempt| attempt.agent.as_deref());
-        let unwritten = |path: &String| {
-            Artifact { path: piflow_core::scope::normalize(path), exists: false, bytes: 0 }
+        let unwritten = |path: &String| Artifact {
+            path: piflow_core::scope::normalize(path),
+            exists: false,
+            bytes: 0,
         };
         let spent = state.history.node(&vertex.id).usage;
         let spent = if spent.responses > 0 { Some(spent) } else { agent.map(|agent| agent.usage) };
@@ -219,10 +221,18 @@ impl<'a> NodeReport<'a> {
             rerouted: progress.phase == Phase::Rerouted,
             reason: progress.reason.as_deref(),
             attempt: progress.running.map(|it| it.0).or(attempt.map(|attempt| attempt.number)),
-            wakes_at: if let Phase::Sleeping(until) = progress.phase { Some(iso(until)) } else { None },
+            wakes_at: if let Phase::Sleeping(until) = progress.phase {
+                Some(iso(until))
+            } else {
+                None
+            },
             agent_type: config.agent_type.as_deref(),
             return_mode: config.return_mode,
-            started_at: progress.running.map(|it| it.1).or(attempt.map(|it| it.started_at)).map(iso),
+            started_at: progress
+                .running
+                .map(|it| it.1)
+                .or(attempt.map(|it| it.started_at))
+                .map(iso),
             ended: attempt.map(Ended::of),
             usage: spent.map(|spent| {
                 let mut report = usage(&spent);
@@ -254,7 +264,8 @@ impl<'a> NodeReport<'a> {
 impl<'a> Ended<'a> {
     fn of(attempt: &'a Attempt) -> Self {
         let agent = attempt.agent.as_deref();
-        let op = |it: &StepResult| json!({"id": it.name, "exit": it.exit, "durationMs": it.duration_ms});
+        let op =
+            |it: &StepResult| json!({"id": it.name, "exit": it.exit, "durationMs": it.duration_ms});
         let failure = |step: &StepResult| {
             let on_failure = if step.blocks { "block" } else { "warn" };
             let detail = format!("{}: {}", step.name, step.problem.as_ref()?);
@@ -287,10 +298,12 @@ impl<'a> Ended<'a> {
 /// `io.json`: what a node read, wrote and promoted.
 pub fn io(vertex: &Vertex, reads: &[String], progress: &Progress, attempt: &Attempt) -> Value {
     let reads: Vec<_> = reads.iter().map(|path| json!({"path": path})).collect();
-    let artifact = |it: &Artifact| json!({"path": it.path, "verified": it.exists, "bytes": it.bytes});
+    let artifact =
+        |it: &Artifact| json!({"path": it.path, "verified": it.exists, "bytes": it.bytes});
     let promotes = attempt.promotes.iter().filter(|_| progress.phase == Phase::Passed);
-    let promotes: Vec<_> =
-        promotes.map(|it| json!({"to": it.channel, "merge": it.reducer, "value": it.value})).collect();
+    let promotes: Vec<_> = promotes
+        .map(|it| json!({"to": it.channel, "merge": it.reducer, "value": it.value}))
+        .collect();
     json!({
         "id": vertex.id, "label": vertex.label, "phase": vertex.phase, "reads": reads,
         "writes": attempt.artifacts.iter().map(artifact).collect::<Vec<_>>(),
