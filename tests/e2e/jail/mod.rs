@@ -2,6 +2,8 @@
 
 mod files;
 mod processes;
+mod runs;
+mod tools;
 
 use std::path::Path;
 
