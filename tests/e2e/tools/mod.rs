@@ -1,5 +1,6 @@
 //! MCP servers, script tools and webhooks, with the real binary as their reaper.
 
+mod agents;
 mod binding;
 mod http;
 mod real_servers;
