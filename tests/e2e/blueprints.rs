@@ -82,3 +82,25 @@ fn a_blueprint_in_the_home_folder_wins() {
     let verify = project.json(format!("{TEMPLATE}/nodes/verify/node.json"));
     assert_eq!(verify["op"][1]["action"]["max"], 5);
 }
+
+/// The stub stands for a model that does as it is told: it writes its
+/// artifacts. What is tested is that the contracts let it, inside the jail.
+#[test]
+#[cfg(target_os = "linux")]
+fn each_blueprint_runs_to_its_result() {
+    use crate::project::RUN;
+
+    let agent = r###"
+        for file in $(printf '%s\n' "$PROMPT" | sed -n 's/^DRIVER-ARTIFACTS: //p'); do
+            echo '{"verdict": "pass", "findings": [], "text": "## Done when ## Sources"}' > "$file"
+        done
+        returns '{"status": "ok"}'"###;
+    for id in built_in_ids() {
+        let mut project = Project::new();
+        let path = piflow_testkit::install_stub_pi(&project.home.join("bin"), agent);
+        project.env = vec![("PATH".into(), path)];
+        stamp(&project, &id, json!({})).exits(0);
+        project.run(&["--arg", "task=Do it"]).exits(0);
+        assert!(project.read(format!("{RUN}/out/result.md")).contains("verdict"), "{id}");
+    }
+}

@@ -3,7 +3,17 @@
 mod authoring;
 mod blueprints;
 #[cfg(target_os = "linux")]
+mod examples;
+#[cfg(target_os = "linux")]
+mod file_checks;
+#[cfg(target_os = "linux")]
 mod jail;
 mod project;
 #[cfg(target_os = "linux")]
+mod promotes;
+#[cfg(target_os = "linux")]
+mod run_ops;
+#[cfg(target_os = "linux")]
 mod tools;
+#[cfg(target_os = "linux")]
+mod transforms;
