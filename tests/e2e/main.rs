@@ -2,6 +2,7 @@
 
 mod authoring;
 mod blueprints;
+mod checking;
 #[cfg(target_os = "linux")]
 mod examples;
 #[cfg(target_os = "linux")]

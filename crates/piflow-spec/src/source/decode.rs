@@ -99,7 +99,7 @@ impl Fitter<'_> {
                 self.fit_integer(number, *min..*max, span, name)
             }
             (Shape::Text { non_empty: true }, Content::Text(text)) if text.is_empty() => {
-                self.refuse(span, format!("{name} is empty"), "give a value, or leave it out")
+                self.refuse(span, format!("{name} is empty"), "give it a value")
             }
             (Shape::Words(words), Content::Text(word)) if !words.contains(word) => {
                 self.refuse_word(word, words, span, name)

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::Options;
 use super::names::Ids;
-use super::passes::fusion;
+use super::passes::{fusion, servers};
 use crate::diagnostic::{Code, Diagnostics};
 use crate::limits;
 use crate::preset::{Preset, PresetError};
@@ -27,6 +27,7 @@ pub struct Compiler<'a> {
     pub open_templates: Vec<PathBuf>,
     /// The channels that elided nodes would have promoted, with a node's label for each.
     pub elided_channels: HashMap<String, String>,
+    pub servers: servers::Pool,
     pub presets: HashMap<String, Result<Preset, PresetError>>,
     pub fusion_defaults: Option<fusion::Defaults>,
 }
@@ -42,6 +43,7 @@ impl<'a> Compiler<'a> {
             ids: Ids::default(),
             incomplete: false,
             elided_channels: HashMap::new(),
+            servers: servers::Pool::default(),
             presets: HashMap::new(),
             fusion_defaults: None,
         }

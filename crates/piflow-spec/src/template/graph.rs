@@ -1,13 +1,12 @@
 //! The graph that the passes rewrite. Nodes refer to each other by their index in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use piflow_core::plan::{Consequence, Edge, ModelChoice, Node, Origin, Question, answer_channel};
 use piflow_core::scope;
 use piflow_core::token::Text;
-use serde_json::Value;
 
 use super::authoring::{Fusion, Subworkflow};
 use super::names::Ids;
@@ -48,8 +47,6 @@ pub struct Sugar {
     pub fusion: Option<Box<Fusion>>,
     pub subworkflow: Option<Box<Subworkflow>>,
     pub reroute: Option<Box<Reroute>>,
-    /// The MCP servers that it offers to the whole run.
-    pub servers: BTreeMap<String, Value>,
 }
 
 #[derive(Clone)]

@@ -29,12 +29,6 @@ pub struct NodeFolder {
     pub intact: bool,
 }
 
-impl Template {
-    pub fn into_meta(self) -> MetaFile {
-        self.meta
-    }
-}
-
 pub fn template(folder: &Path, compiler: &mut Compiler<'_>) -> Option<Template> {
     let meta_path = folder.join("meta.json");
     let node_folders = node_folders(folder);

@@ -60,16 +60,16 @@ fn build(compiler: &mut Compiler<'_>) -> Option<(Plan, Outline)> {
     let profile = Profile::choose(&template, compiler);
     let mut graph = lower_and_check(&template, &profile, None, compiler);
     let outline = Outline::of(&template, &graph);
-    let meta = template.into_meta();
     expand(&mut graph, &profile, compiler);
 
     checks::state::check(&graph, compiler);
     checks::scopes::check_writes(&graph, compiler);
     checks::schemas::check(&graph, compiler);
-    passes::servers::pool(&mut graph, compiler);
+    compiler.servers.share(&mut graph);
     let channels = checks::channels::resolve(&graph, compiler);
     passes::reroute::unroll(&mut graph, compiler);
 
+    let meta = template.meta;
     let plan = Plan {
         id: meta.id.0,
         name: meta.name.0,

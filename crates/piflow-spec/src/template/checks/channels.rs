@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use piflow_core::plan::Channel;
 
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, closest};
 use crate::template::authoring::ProjectConfig;
 use crate::template::compiler::Compiler;
 use crate::template::graph::Graph;
 
 const BUILT_IN: &str = "stderr";
+const CONFIG_FILE: &str = ".piflow/config.json";
 
 /// The project's channels that some node uses.
 pub fn resolve(graph: &Graph, compiler: &mut Compiler<'_>) -> BTreeMap<String, Channel> {
@@ -22,7 +23,7 @@ pub fn resolve(graph: &Graph, compiler: &mut Compiler<'_>) -> BTreeMap<String, C
     if users.peek().is_none() {
         return used;
     }
-    let path = compiler.options.workspace.join(".piflow/config.json");
+    let path = compiler.options.workspace.join(CONFIG_FILE);
     let errors = compiler.diagnostics.errors();
     let config = compiler.optional_file::<ProjectConfig>(&path).ok().flatten();
     let known = config.map(|(config, _)| config.notify).unwrap_or_default();
@@ -32,18 +33,13 @@ pub fn resolve(graph: &Graph, compiler: &mut Compiler<'_>) -> BTreeMap<String, C
             used.insert(name.clone(), channel.clone());
         } else if config_is_whole {
             let message = format!("there is no channel `{name}`");
-            let reported = compiler.diagnostics.report(
-                Code::UnknownChannel,
-                draft.place_of("op", name),
-                message,
-            );
             let names = known.keys().map(String::as_str).chain([BUILT_IN]);
-            reported.help(match crate::diagnostic::closest(name, names) {
+            let help = match closest(name, names) {
                 Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!(
-                    r#"use `stderr`, or put `{{"notify": {{"{name}": {{"url": "…"}}}}}}` in the project's `.piflow/config.json`"#
-                ),
-            });
+                None => format!("use `stderr`, or define it under `notify` in `{CONFIG_FILE}`"),
+            };
+            let place = draft.place_of("op", name);
+            compiler.diagnostics.report(Code::UnknownChannel, place, message).help(help);
         }
     }
     used

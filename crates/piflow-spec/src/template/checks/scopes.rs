@@ -8,6 +8,7 @@ use piflow_core::token::{self, Token};
 
 use super::schemas::transform_targets;
 use crate::diagnostic::{Code, Diagnostics};
+use crate::source::Cursor;
 use crate::template::compiler::{Compiler, with_parents};
 use crate::template::graph::{Draft, Graph};
 
@@ -42,7 +43,7 @@ pub fn check_shared_owns(graph: &Graph, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn owned<'a>(draft: &'a Draft, entry: &str) -> crate::source::Cursor<'a> {
+fn owned<'a>(draft: &'a Draft, entry: &str) -> Cursor<'a> {
     let owns = draft.at().key("contract").key("owns");
     owns.find(&|it| it == entry).unwrap_or(owns)
 }

@@ -1,11 +1,13 @@
 //! The shape of the graph: no cycles, and injected files that are there in time.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use piflow_core::scope::{self, Entry};
 
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Cursor;
-use crate::template::compiler::{Compiler, varies};
+use crate::template::compiler::{Compiler, varies, with_parents};
 use crate::template::graph::{Draft, Graph, paths};
 use crate::template::order::Query;
 
@@ -46,8 +48,8 @@ pub fn check_injected(graph: &Graph, compiler: &mut Compiler<'_>) {
     let mut producers = IndexMap::<String, Vec<usize>>::new();
     let (mut queries, mut places) = (Vec::new(), Vec::new());
     for (node, draft) in graph.iter().enumerate() {
+        check_readable(draft, compiler);
         for (path, at) in injected(draft) {
-            check_readable(draft, path, at, compiler);
             if path.starts_with("{{RUN}}/") {
                 let entry = producers.entry(scope::normalize(path));
                 queries.push(Query { node, group: entry.index() });
@@ -82,19 +84,27 @@ fn injected(draft: &Draft) -> impl Iterator<Item = (&str, Cursor<'_>)> {
     list.flat_map(|(_, list)| list.children()).filter_map(|(_, at)| Some((at.text()?, at)))
 }
 
-fn check_readable(draft: &Draft, path: &str, at: Cursor<'_>, compiler: &mut Compiler<'_>) {
-    let (contract, file) = (&draft.node.contract, compiler.settle(path));
-    let readable = contract.read_scope.iter().chain(&contract.exec_reads).chain(&contract.exec_cwd);
-    let covered = readable.chain(draft.node.write_scope()).any(|entry| {
-        varies(entry) || scope::contains(&compiler.settle(Entry::parse(entry).base()), &file)
-    });
-    // A path that starts with such a token could be anywhere.
-    let unknown = varies(file.split('/').next().unwrap_or_default());
-    if !covered && !unknown && !contract.full_access && !compiler.incomplete {
-        let message = format!("`{path}` is injected, but lies outside the node's `readScope`");
-        compiler
-            .diagnostics
-            .report(Code::InjectOutsideScope, at, message)
-            .help("add it, or a folder that holds it, to `contract.readScope`");
+fn check_readable(draft: &Draft, compiler: &mut Compiler<'_>) {
+    let contract = &draft.node.contract;
+    if contract.full_access || compiler.incomplete || injected(draft).next().is_none() {
+        return;
+    }
+    let scopes = contract.read_scope.iter().chain(&contract.exec_reads).chain(&contract.exec_cwd);
+    let readable: HashSet<String> = (scopes.chain(draft.node.write_scope()))
+        .map(|entry| compiler.settle(Entry::parse(entry).base()))
+        .collect();
+    // A run may give such a scope any value.
+    if readable.iter().any(|scope| varies(scope)) {
+        return;
+    }
+    for (path, at) in injected(draft) {
+        let file = compiler.settle(path);
+        if !varies(&file) && !with_parents(&file).any(|it| readable.contains(it)) {
+            let message = format!("`{path}` is injected, but lies outside the node's `readScope`");
+            compiler
+                .diagnostics
+                .report(Code::InjectOutsideScope, at, message)
+                .help("add it, or a folder that holds it, to `contract.readScope`");
+        }
     }
 }

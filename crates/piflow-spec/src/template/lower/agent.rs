@@ -1,5 +1,7 @@
 //! The agent of a node: its prompt, its model and its tools.
 
+use std::collections::HashSet;
+
 use piflow_core::plan::{
     Agent, BUILTIN_TOOLS, ModelChoice, ScriptFolder, ToolAddress, Tools, Work,
 };
@@ -84,7 +86,8 @@ impl Lowering<'_, '_> {
         if spec.allow.is_empty() {
             allow = builtin_tools();
         }
-        allow.retain(|address| !deny.contains(address));
+        let denied: HashSet<&ToolAddress> = deny.iter().collect();
+        allow.retain(|address| !denied.contains(address));
         let mut tools = Tools { allow, deny, ..Tools::default() };
         for (address, def) in &spec.defs {
             let Some(ToolAddress::Script(name)) = ToolAddress::parse(address) else {
@@ -100,19 +103,23 @@ impl Lowering<'_, '_> {
             tools.scripts.insert(name, ScriptFolder { path: path.text(), optional });
         }
         if let Some(mcp) = self.spec.mcp.as_ref().filter(|mcp| !mcp.servers.is_empty()) {
-            secrets::check(self.at.key("mcp").key("servers"), &mut self.compiler.diagnostics);
-            let servers = mcp.servers.clone().into_iter();
-            tools.servers = servers.map(|(name, server)| (name, Value::Object(server))).collect();
-            self.draft.sugar.servers = tools.servers.clone();
+            let (at, compiler) = (self.at.key("mcp").key("servers"), &mut *self.compiler);
+            secrets::check(at, &mut compiler.diagnostics);
+            for ((name, server), (_, at)) in mcp.servers.iter().zip(at.children()) {
+                let server = Value::Object(server.clone());
+                compiler.servers.define(name, &server, at, &mut compiler.diagnostics);
+                tools.servers.insert(name.clone(), server);
+            }
         }
         tools
     }
 
     fn addresses(&mut self, written: &[NonEmpty], at: Cursor<'_>) -> Vec<ToolAddress> {
-        let mut addresses = indexmap::IndexSet::new();
+        // Two spellings of one tool both stay: binding refuses them.
+        let mut addresses = indexmap::IndexMap::new();
         for (text, at) in at.zip(written) {
             if let Some(address) = ToolAddress::parse(text) {
-                addresses.insert(address);
+                addresses.insert(&**text, address);
                 continue;
             }
             let reported = self.report(Code::UnknownTool, at, format!("there is no tool `{text}`"));
@@ -124,7 +131,7 @@ impl Lowering<'_, '_> {
                     .help("write `mcp.<server>:<tool>`, `oc.<plugin>:<tool>` or `tool:<name>`"),
             };
         }
-        addresses.into_iter().collect()
+        addresses.into_values().collect()
     }
 }
 

@@ -25,8 +25,7 @@ pub fn choose(
         let draft = &mut graph[node];
         lost_files.extend(paths(draft.produced()).into_iter().map(|path| (path, node)));
         compiler.elided_channels.extend(draft.channels().map(|it| (it, draft.label().into())));
-        draft.sugar =
-            Sugar { servers: std::mem::take(&mut draft.sugar.servers), ..Sugar::default() };
+        draft.sugar = Sugar::default();
     }
     for node in (0..graph.len()).filter(|node| !elided.contains(node)) {
         let mut needed = Vec::new();

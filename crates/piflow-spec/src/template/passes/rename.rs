@@ -14,7 +14,7 @@ use piflow_core::token::{self, Text, Token};
 use super::judges::for_prompt;
 use crate::diagnostic::Code;
 use crate::template::compiler::{Compiler, with_parents};
-use crate::template::graph::{Draft, Graph};
+use crate::template::graph::{self, Draft, Graph};
 
 #[derive(Default)]
 pub struct Renaming {
@@ -43,10 +43,12 @@ impl Renaming {
                 let at = parent.at().key("subworkflow").key(side);
                 match renaming.add(written, to) {
                     Ok(key) => entries.push((side, key, written, at)),
-                    Err(message) => drop(
-                        (compiler.diagnostics.report(Code::BadValue, at.key(written), message))
-                            .help("write `state.<channel>`, with letters, digits and `_` only"),
-                    ),
+                    Err(message) => {
+                        compiler
+                            .diagnostics
+                            .report(Code::BadValue, at.key(written), message)
+                            .help("write `state.<channel>`, with letters, digits and `_` only");
+                    }
                 }
             }
         }
@@ -134,7 +136,7 @@ impl Renaming {
     }
 
     fn rewrite(&mut self, child: &mut Graph, outputs: &HashSet<String>) {
-        let declared = crate::template::graph::paths(child.iter().flat_map(Draft::produced));
+        let declared = graph::paths(child.iter().flat_map(Draft::produced));
         // A path that moves out of a scope takes the right to it along.
         let mut moved_out = HashMap::<String, Vec<(Text, bool)>>::new();
         for (from, to) in &self.paths {
