@@ -8,6 +8,7 @@ mod examples;
 #[cfg(target_os = "linux")]
 mod file_checks;
 #[cfg(target_os = "linux")]
+mod agents;
 mod jail;
 mod project;
 #[cfg(target_os = "linux")]

@@ -6,6 +6,6 @@ mod model;
 mod processes;
 mod stub_pi;
 
-pub use self::model::{API_KEY, MODELS, ModelServer, PROVIDER, Reply, Request};
+pub use self::model::{API_KEY, MODELS, ModelServer, PROVIDER, REFRESH_TOKEN, Reply, Request};
 pub use self::processes::processes_in;
 pub use self::stub_pi::install_stub_pi;

@@ -19,10 +19,12 @@ use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use serde_json::json;
 
 pub use self::reply::Reply;
@@ -31,6 +33,8 @@ use crate::loopback::Loopback;
 
 /// The only key that the server accepts.
 pub const API_KEY: &str = "sk-invented-5f3a9c1e7b2d4086";
+/// `/v1/oauth/token` trades it for [`API_KEY`], once.
+pub const REFRESH_TOKEN: &str = "invented-refresh-1";
 /// The provider that [`ModelServer::configure_pi`] makes pi's default. It speaks chat completions.
 pub const PROVIDER: &str = "scripted";
 /// Its models. The first is the default and the last has no price; a response from the others
@@ -47,6 +51,7 @@ pub struct ModelServer {
 struct Shared {
     scripts: Vec<Script>,
     requests: Vec<Request>,
+    renewed: bool,
 }
 
 struct Script {
@@ -59,7 +64,10 @@ type NextReply = dyn FnMut(&Request) -> Option<Reply> + Send;
 impl ModelServer {
     pub fn start() -> Self {
         let shared = Arc::<Mutex<Shared>>::default();
-        let app = axum::Router::new().fallback(serve).layer(DefaultBodyLimit::disable());
+        let app = axum::Router::new()
+            .route("/v1/oauth/token", post(renew))
+            .fallback(serve)
+            .layer(DefaultBodyLimit::disable());
         Self { loopback: Loopback::serve(app.with_state(shared.clone())), shared }
     }
 
@@ -175,6 +183,16 @@ async fn serve(
     };
     let (reply, number) = shared.lock().unwrap().reply_to(&request);
     reply.send(&request, number).await
+}
+
+async fn renew(State(shared): State<Arc<Mutex<Shared>>>, form: String) -> Response {
+    let used = std::mem::replace(&mut shared.lock().unwrap().renewed, true);
+    if used || !form.contains(REFRESH_TOKEN) {
+        return (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"}))).into_response();
+    }
+    let next = "invented-refresh-2";
+    Json(json!({"access_token": API_KEY, "refresh_token": next, "expires_in": 3600}))
+        .into_response()
 }
 
 impl Shared {
