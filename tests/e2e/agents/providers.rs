@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{in_run, is_recorded, pi_file, with_stub, writing};
-use crate::project::Project;
+use crate::project::{Project, sh};
 
 /// Runs an agent that shows all that it was given, for a user with four providers.
 fn given(settings: Value, flags: &[&str]) -> (String, Project) {
@@ -59,4 +59,14 @@ fn broken_settings_are_named() {
     project.node("show", writing("Show.", "seen.txt", json!({})));
     project.write(pi_file("models.json", &project), "{\n  \"providers\": ]");
     project.run(&[]).exits(1).says("models.json").says("line 2");
+}
+
+#[test]
+fn the_nodes_commands_cannot_read_the_agents_key() {
+    let project = with_stub("echo x > a.md; say Done");
+    let after = sh("! grep -r invented-groq ~");
+    project.node("a", writing("Go.", "a.md", json!({"op": [after]})));
+    let auth = json!({"groq": {"type": "api_key", "key": "invented-groq-1"}});
+    project.write(pi_file("auth.json", &project), auth.to_string());
+    project.run(&[]).exits(0);
 }

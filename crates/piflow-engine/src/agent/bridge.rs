@@ -74,6 +74,7 @@ impl<'a> Bridge<'a> {
             return Ok(None);
         }
         let socket = folder.join(".tools");
+        std::fs::remove_file(&socket).ok();
         let listener = UnixListener::bind(&socket).map_err(failed_to("listen on", &socket))?;
         let (toolbox, submit_parameters) = (call.tools, call.submit_parameters);
         let ended = StopSignal::default();
@@ -110,7 +111,8 @@ impl<'a> Bridge<'a> {
                 return;
             }
             if let Ok((connection, _)) = self.listener.accept() {
-                scope.spawn(move || self.converse(&connection));
+                // Out of threads, the connection is dropped and the call fails.
+                thread::Builder::new().spawn_scoped(scope, move || self.converse(&connection)).ok();
             }
         }
     }
@@ -124,10 +126,13 @@ impl<'a> Bridge<'a> {
                 let mut line = Vec::new();
                 let read = (&mut requests).take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line);
                 let (Ok(1..), Ok(request)) = (read, serde_json::from_slice(&line)) else { return };
-                scope.spawn(move || {
+                let answering = thread::Builder::new().spawn_scoped(scope, move || {
                     let line = format!("{}\n", self.answer(&request)?);
                     replies.lock().ok()?.write_all(line.as_bytes()).ok()
                 });
+                if answering.is_err() {
+                    return;
+                }
             }
         });
     }

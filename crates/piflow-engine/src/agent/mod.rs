@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use self::bridge::Bridge;
 pub use self::bridge::relay_main;
-use self::home::Conversations;
+use self::home::{Conversations, PrivateFolder};
 use self::programs::{Invocation, Program, Setup};
 pub use self::routing::{Defaults, Route, RouteError, Router, Tiers, TiersError};
 use self::stream::Watch;
@@ -160,14 +160,14 @@ fn attempt(
     call: &Call,
     progress: &mut dyn FnMut(Progress) -> bool,
 ) -> Result<Outcome, Setback> {
-    let folder = cell.home().join(program.folder());
-    fs::create_dir_all(&folder).map_err(failed_to("create", &folder))?;
-    let conversations = Conversations::new(call.session, &folder, program.conversations());
+    let private = PrivateFolder::make(cell.home(), program.folder())?;
+    let folder = private.path.as_path();
+    let conversations = Conversations::new(call.session, folder, program.conversations());
     let spent_before = call.resume.map(|id| conversations.restore(id)).transpose()?;
 
     let tools = call.tools.names();
     let (route, skill, resume) = (call.route, call.skill, call.resume);
-    let invocation = Invocation { route, tools: &tools, skill, folder: &folder, resume };
+    let invocation = Invocation { route, tools: &tools, skill, folder, resume };
     let bridge = Bridge::open(cell.tmp(), call)?;
     let mut setup = Setup::new(&invocation, call, bridge.as_ref());
     program.prepare(&mut setup)?;

@@ -21,8 +21,33 @@ use serde_json::{Map, Value};
 
 pub use self::conversations::Conversations;
 pub use self::login::{Login, LoginFormat};
+use super::{AgentError, failed_to};
 
 const HELPER_TIME: Duration = Duration::from_secs(30);
+
+/// An agent program's settings folder in a cell. The node's commands may share that cell, so the
+/// folder starts without links that one of them left, and takes the keys with it when dropped.
+pub struct PrivateFolder {
+    pub path: PathBuf,
+    outermost: PathBuf,
+}
+
+impl PrivateFolder {
+    pub fn make(home: &Path, relative: &str) -> Result<Self, AgentError> {
+        let outermost = home.join(relative.split('/').next().unwrap_or(relative));
+        fs::remove_dir_all(&outermost).ok();
+        let path = home.join(relative);
+        let made = fs::create_dir(&outermost).and_then(|()| fs::create_dir_all(&path));
+        made.map_err(failed_to("create", &path))?;
+        Ok(Self { path, outermost })
+    }
+}
+
+impl Drop for PrivateFolder {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.outermost).ok();
+    }
+}
 
 /// A variable of the engine's own environment, unless it is empty.
 pub fn variable(name: &str) -> Option<String> {

@@ -212,7 +212,8 @@ fn resolve_key(
         return Ok(());
     }
     // Local servers take placeholders such as "not-needed", which must not be masked as words.
-    if is_secret && !value.contains('$') && value.contains(|c: char| c.is_ascii_digit()) {
+    let is_placeholder = value.len() < 20 && !value.contains(|c: char| c.is_ascii_digit());
+    if is_secret && !is_placeholder && !value.contains('$') {
         setup.call.secrets.add(value);
     }
     for after in value.replace("$$", "").split('$').skip(1) {

@@ -15,7 +15,7 @@ use super::{
     Facts, Invocation, Program, Setup, Verdict, arguments, count, items, level, spoken, string,
     text,
 };
-use crate::agent::home::{pick, read_json};
+use crate::agent::home::{pick, read_json, read_text};
 use crate::agent::stream::abridge_result;
 use crate::agent::transcript::Entry;
 use crate::agent::{Progress, SUBMIT_TOOL, Setback};
@@ -93,9 +93,14 @@ impl Program for Pi {
         )
     }
 
-    /// pi only points the model at a skill, and drops one that the model could not read.
+    /// pi only points the model at a skill, and says nothing of one that the model could not read,
+    /// that has no description, or that is meant to be invoked by a person.
     fn loads_skill(&self, invocation: &Invocation) -> bool {
+        let skill = invocation.skill.and_then(|folder| read_text(&folder.join("SKILL.md")).ok());
+        let skill = skill.unwrap_or_default();
         invocation.allows("read")
+            && skill.contains("\ndescription:")
+            && !skill.contains("\ndisable-model-invocation: true")
     }
 
     fn observe(&self, event: &Value, facts: &mut Facts) {
