@@ -78,3 +78,13 @@ fn with_no_model_at_all_the_error_says_how_to_get_one() {
     project.node("a", writing("Go.", "a.md", json!({})));
     project.run(&[]).exits(1).says("ANTHROPIC_API_KEY");
 }
+
+#[test]
+#[ignore = "needs pi"]
+fn a_usage_limit_is_waited_out_without_a_retry_to_spend() {
+    let (project, model) = with_real_programs();
+    project.node("a", writing("Go.", "a.md", json!({})));
+    let limit = Reply::error(429, "You have hit your usage limit. Try again in 2 seconds.");
+    model.on("Go.", [limit, Reply::write("a.md", "x"), Reply::text("Done.")]);
+    project.run(&[]).exits(0);
+}

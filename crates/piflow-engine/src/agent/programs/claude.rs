@@ -145,7 +145,8 @@ impl Program for ClaudeCode {
             }
             "rate_limit_event" => {
                 let limit = &event["rate_limit_info"];
-                let reset = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                let stops = limit["status"] == "rejected" && limit["isUsingOverage"] != true;
+                let reset = limit["resetsAt"].as_i64().filter(|_| stops);
                 facts.resets_at = reset.and_then(|second| Timestamp::from_second(second).ok());
             }
             "result" => observe_result(event, facts),
