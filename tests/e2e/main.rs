@@ -1,5 +1,6 @@
 //! Tests of the real binary. Each module is named for the behaviour that it covers.
 
+mod agents;
 mod authoring;
 mod blueprints;
 mod checking;
@@ -8,7 +9,6 @@ mod examples;
 #[cfg(target_os = "linux")]
 mod file_checks;
 #[cfg(target_os = "linux")]
-mod agents;
 mod jail;
 mod project;
 #[cfg(target_os = "linux")]

@@ -4,6 +4,7 @@ use piflow_testkit::{API_KEY, Reply};
 use serde_json::json;
 
 use super::{assert_ended, in_run, is_recorded, with_real_programs, writing};
+use crate::project::RUN;
 
 macro_rules! on_every_executor {
     ($($case:ident),* $(,)?) => {$(
@@ -50,10 +51,10 @@ fn works_in_the_jail_and_reports_its_usage(executor: &str) {
     let private = project.root.join("private.txt");
     let pry = format!("cat {0}; echo x > {0}; env; echo {API_KEY}", private.display());
     let done = Reply::returning(json!({"status": "ok", "summary": "Planned."}));
-    model.on("Write the plan", [Reply::write("plan.md", "1. Test\n"), Reply::bash(pry), done]);
+    model.on("Write the plan", [Reply::write("plan.md", "1. Test"), Reply::bash(pry), done]);
 
     project.run(&[]).exits(0);
-    assert_eq!(project.read(in_run("plan.md")), "1. Test\n");
+    assert_eq!(project.read(in_run("plan.md")), "1. Test");
     assert_eq!(project.read("private.txt"), "out of scope");
     let last = model.requests("").pop().unwrap();
     assert!(last.tool_results()[1].contains("Permission denied") && !last.mentions("out of scope"));
@@ -69,7 +70,7 @@ fn works_in_the_jail_and_reports_its_usage(executor: &str) {
     );
     // Codex names no cost.
     assert_eq!(usage["cost"].as_f64().map(|it| it > 0.0), (executor != "codex").then_some(true));
-    let logs = project.piflowctl(&["logs", crate::project::RUN, "plan"]);
+    let logs = project.piflowctl(&["logs", RUN, "--node", "plan"]);
     logs.exits(0).says("plan.md").says("Planned.");
 }
 

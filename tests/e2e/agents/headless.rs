@@ -3,7 +3,7 @@
 use piflow_testkit::install_stub_pi;
 use serde_json::json;
 
-use super::{assert_ended, in_run, is_recorded, with_stub, writing};
+use super::{assert_ended, in_run, is_recorded, rename_stub, with_stub, writing};
 use crate::project::{Project, RUN, sh};
 
 fn planner(script: &str, more: serde_json::Value) -> Project {
@@ -29,8 +29,7 @@ fn claude_codes_success_can_be_an_error_whose_text_is_no_return() {
     });
     let script = format!("echo half > plan.md; emit '{result}'; exit");
     let project = planner(&script, json!({"executor": "claude-code"}));
-    let bin = project.root.with_file_name("bin");
-    std::fs::rename(bin.join("pi"), bin.join("claude")).unwrap();
+    rename_stub(&project, "claude");
     project.run(&[]).exits(1);
     assert_ended(&project, "plan", "error", "Credit is too low");
     assert_ne!(project.record("plan")["summary"], "All done");
@@ -65,11 +64,11 @@ fn an_agent_that_has_settled_but_stays_is_finished() {
 fn a_stall_is_told_from_a_timeout_and_retried() {
     let script = r#"tool bash "{\"command\":\"make $SESSION\"}"; sleep 600"#;
     let project = planner(script, json!({"retries": 1}));
-    project.run(&["--stall", "2"]).exits(1);
+    project.run(&["--stall-timeout", "2"]).exits(1);
     let record = project.record("plan");
     assert!(record["killedStall"] == true && record["killedTimeout"] != true, "{record:#}");
     assert_eq!(record["usage"]["numTurns"], 2);
-    project.piflowctl(&["logs", RUN, "plan"]).says("make stub-");
+    project.piflowctl(&["logs", RUN, "--node", "plan"]).says("make stub-");
 }
 
 #[test]
@@ -148,6 +147,7 @@ fn a_flood_of_output_is_read_in_bounded_memory() {
     let script = r#"head -c 100000000 /dev/zero | tr '\0' x; echo
         delta=$(head -c 50000 /dev/zero | tr '\0' x)
         yes "{\"type\":\"message_update\",\"delta\":\"$delta\"}" | head -n 2000
+        yes "$(echo "$delta" | head -c 8000)" | head -n 4000
         echo plan > plan.md; say Done"#;
     let project = planner(script, json!({}));
     let mut run = project.command(&["run", crate::project::TEMPLATE, "--run", "one"]);
@@ -165,4 +165,6 @@ fn a_flood_of_output_is_read_in_bounded_memory() {
     }
     assert!(run.wait().unwrap().success());
     assert!((1..64_000).contains(&peak_kb), "{peak_kb} kB");
+    let log = project.read(in_run(".pi/nodes/plan/events.jsonl"));
+    assert!(log.len() < 20_000_000 && log.contains("Done"));
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use piflow_testkit::{API_KEY, REFRESH_TOKEN, Reply};
 use serde_json::{Value, json};
 
-use super::{in_run, is_recorded, pi_file, with_real_programs, with_stub, writing};
+use super::{in_run, is_recorded, pi_file, rename_stub, with_real_programs, with_stub, writing};
 use crate::project::{Project, wait_until};
 
 fn login(number: u32) -> Value {
@@ -36,6 +36,31 @@ fn only_the_renewed_tokens_come_back() {
     assert_eq!(project.json(&file), json!({"xai": login(2), "meta": login(9)}));
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(is_recorded(&project, "api_key") && !is_recorded(&project, "invented-"));
+}
+
+#[test]
+fn claude_code_and_codex_logins_come_back_too() {
+    let claude = |n: u32| {
+        let (access, refresh) = (format!("access-{n}"), format!("refresh-{n}"));
+        json!({"claudeAiOauth": {"accessToken": access, "refreshToken": refresh, "expiresAt": n}})
+    };
+    let codex = |n: u32| {
+        let tokens =
+            json!({"access_token": format!("access-{n}"), "refresh_token": format!("refresh-{n}")});
+        json!({"tokens": tokens, "last_refresh": format!("2027-01-0{n}T00:00:00Z")})
+    };
+    for (executor, program, file, [old, new]) in [
+        ("claude-code", "claude", ".claude/.credentials.json", [1, 2].map(claude)),
+        ("codex", "codex", ".codex/auth.json", [1, 2].map(codex)),
+    ] {
+        let project = with_stub(&format!("grep -q refresh-1 ~/{file} && echo '{new}' > ~/{file}"));
+        rename_stub(&project, program);
+        project.node("a", json!({"prompt": "Go.", "executor": executor}));
+        project.write(project.home.join(file), old.to_string());
+        // The attempt fails, and the login must survive that.
+        project.run(&[]).exits(1);
+        assert_eq!(project.json(project.home.join(file)), new);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Agent nodes: with a stub pi, and with the real programs against a scripted model.
 
+mod codex;
 mod contract;
 mod headless;
 mod logins;
@@ -17,6 +18,12 @@ fn with_stub(script: &str) -> Project {
     let path = install_stub_pi(&project.root.with_file_name("bin"), script);
     project.env = vec![("PATH".into(), path)];
     project
+}
+
+/// Lets the stub stand in for another program.
+fn rename_stub(project: &Project, program: &str) {
+    let bin = project.root.with_file_name("bin");
+    std::fs::rename(bin.join("pi"), bin.join(program)).unwrap();
 }
 
 /// A project that has the installed agent programs, each set up to use the scripted model.

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{in_run, is_recorded, pi_file, with_stub, writing};
-use crate::project::{Project, sh};
+use crate::project::{Project, RUN, sh};
 
 /// Runs an agent that shows all that it was given, for a user with four providers.
 fn given(settings: Value, flags: &[&str]) -> (String, Project) {
     let mut project = with_stub(
-        r#"{ echo "$ARGS"; env; cat "$PI_CODING_AGENT_DIR"/*.json; } | tee seen.txt; say Done"#,
+        r#"{ echo "$ARGS"; env; cat "$PI_CODING_AGENT_DIR"/*.json; echo; } | tee seen.txt; say Done"#,
     );
     project.node("show", writing("Show.", "seen.txt", json!({})));
     let models = json!({"providers": {
@@ -40,7 +40,7 @@ fn only_the_chosen_providers_key_arrives_and_it_is_masked() {
         let (seen, project) = given(settings, flags);
         let key = format!("invented-{provider}-1");
         assert!(seen.contains(&key) && seen.matches("invented-").count() == 1, "{flags:?}: {seen}");
-        let logs = project.piflowctl(&["logs", crate::project::RUN, "show"]).says("***");
+        let logs = project.piflowctl(&["logs", RUN, "--node", "show"]).says("***");
         assert!(!logs.stdout.contains(&key) && is_recorded(&project, "***"));
     }
 }

@@ -23,6 +23,9 @@ use crate::process::{Exit, Flow, Stream};
 
 /// How long an agent that has settled may take to exit.
 const LINGER: Duration = Duration::from_secs(3);
+const MAX_TEXT_BYTES: usize = 16 << 20;
+/// About what the stamps add to a line.
+const MIN_TEXT_LINE_BYTES: usize = 80;
 const MAX_TEXT_LINE_BYTES: usize = 8192;
 const MAX_MESSAGE_BYTES: usize = 2000;
 const MAX_ACTIVITY_BYTES: usize = 160;
@@ -46,6 +49,8 @@ struct Reader<'a> {
     stopping: Option<Ending>,
     /// The length of the last line that was too long to be read as an event.
     skipped: Option<usize>,
+    /// How much output there has been that was not events.
+    text_logged: usize,
 }
 
 impl<'a> Watch<'a> {
@@ -67,6 +72,7 @@ impl<'a> Watch<'a> {
             outcome: Outcome::default(),
             stopping: None,
             skipped: None,
+            text_logged: 0,
         };
         Ok(Self { stdout: Lines::default(), stderr: Lines::default(), reader })
     }
@@ -107,17 +113,35 @@ impl Reader<'_> {
     fn read_stdout(&mut self, line: &Line) {
         if line.length > MAX_LINE_BYTES {
             self.skipped = Some(line.length);
-        } else if let Ok(event @ Value::Object(_)) = serde_json::from_slice(line.start) {
+        } else if line.start.trim_ascii_start().starts_with(b"{")
+            && let Ok(event) = serde_json::from_slice(line.start)
+        {
             return self.read_event(event);
         }
-        self.log.append(self.text_event("raw", line));
+        if self.has_room_for(line) {
+            self.log.append(self.text_event("raw", line));
+        }
     }
 
     fn read_stderr(&mut self, line: &Line) {
         let event = self.text_event("stderr", line);
         self.program.observe(&event, &mut self.facts);
         append_to_tail(&mut self.outcome.stderr_tail, event["text"].as_str().unwrap_or_default());
-        self.log.append(event);
+        if self.has_room_for(line) {
+            self.log.append(event);
+        }
+    }
+
+    /// Keeps a program that prints without end from filling the disk.
+    fn has_room_for(&mut self, line: &Line) -> bool {
+        let had_room = self.text_logged < MAX_TEXT_BYTES;
+        self.text_logged += line.length.clamp(MIN_TEXT_LINE_BYTES, MAX_TEXT_LINE_BYTES);
+        let has_room = self.text_logged < MAX_TEXT_BYTES;
+        if had_room && !has_room {
+            let text = "Too much output; from here on only events are logged.";
+            self.log.append(json!({"type": "raw", "text": text}));
+        }
+        has_room
     }
 
     fn text_event(&self, kind: &str, line: &Line) -> Value {

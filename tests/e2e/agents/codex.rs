@@ -1,0 +1,41 @@
+//! The real Codex with one of its own models, which call every tool from a script.
+
+use piflow_testkit::Reply;
+use serde_json::json;
+
+use super::{assert_ended, in_run, with_real_programs, writing};
+
+const FLAGS: [&str; 4] = ["--executor", "codex", "--model", "gpt-6.3-astra"];
+
+#[test]
+#[ignore = "needs codex"]
+fn is_told_of_the_hosted_tools_and_has_no_subagents() {
+    let (project, model) = with_real_programs();
+    let tools = json!({"tools": {"allow": ["bash", "submit_result"]}});
+    project.node("a", writing("Go.", "a.md", tools));
+    let submit = Reply::submit(json!({"node": "a", "status": "ok", "summary": "From a script."}));
+    model.on("Go.", [Reply::write("a.md", "x"), submit, Reply::text("Done.")]);
+
+    project.run(&FLAGS).exits(0);
+    assert_ended(&project, "a", "ok", "From a script.");
+    let first = &model.requests("")[0];
+    assert!(first.tools().contains(&"exec") && !first.tools().contains(&"spawn_agent"));
+    assert!(first.mentions("mcp__piflow__submit_result"));
+}
+
+#[test]
+#[ignore = "needs codex"]
+fn patches_files_only_for_a_node_that_has_tools_for_that() {
+    for (allow, writes) in [("bash", true), ("submit_result", false)] {
+        let (project, model) = with_real_programs();
+        let contract = json!({"owns": ["out/**"]});
+        project
+            .node("a", json!({"prompt": "Go.", "tools": {"allow": [allow]}, "contract": contract}));
+        let patch = json!("*** Begin Patch\n*** Add File: out/a.md\n+x\n*** End Patch\n");
+        let done = Reply::returning(json!({"status": "ok"}));
+        model.on("Go.", [Reply::call("apply_patch", patch), done]);
+
+        project.run(&FLAGS).exits(0);
+        assert_eq!(project.root.join(in_run("out/a.md")).exists(), writes);
+    }
+}
