@@ -122,6 +122,28 @@ fn a_server_without_tools_blocks_the_node_before_its_agent_starts() {
 }
 
 #[test]
+fn a_template_can_start_a_server_that_lies_in_the_workspace() {
+    let mut project = Project::new();
+    project.env = vec![(
+        "PATH".into(),
+        install_stub_pi(&project.home.join("bin"), "echo $TOOLS > tools.txt; say Done"),
+    )];
+    StdioStub::install(&project.root.join("server"));
+    let server = json!({"transport": "stdio", "command": "sh", "args": ["{{WORKSPACE}}/server/mcp-stub.sh"]});
+    let node = |read_scope: &str| {
+        json!({
+            "prompt": CUE,
+            "tools": {"allow": ["mcp.stub:echo"]},
+            "mcp": {"servers": {"stub": server}},
+            "contract": {"artifacts": ["tools.txt"], "readScope": [read_scope]},
+        })
+    };
+    project.node("ask", node("{{RUN}}")).run(&[]).exits(1).says("add it to contract.readScope");
+    project.node("ask", node("{{WORKSPACE}}/server")).run(&[]).exits(0);
+    assert_eq!(project.read(format!("{RUN}/tools.txt")), "stub_echo\n");
+}
+
+#[test]
 fn a_skill_brings_its_tools_and_their_server_does_not_survive_a_killed_run() {
     let mut project = Project::new();
     let path = install_stub_pi(&project.home.join("bin"), "echo $TOOLS > out/tools; sleep 600");

@@ -1,5 +1,6 @@
 //! The agent's turn: its tools, its skill, its prompt, and what its outcome means for the attempt.
 
+use std::convert::Infallible;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::time::Duration;
 use piflow_core::plan::{Agent, Session, Tools, VerdictRule};
 use piflow_core::record::{AgentResult, Event, FailureClass, Kill};
 use piflow_core::returned;
+use piflow_core::token::{self, Token};
 use piflow_core::usage::Usage;
 use serde_json::{Value, json};
 
@@ -30,10 +32,23 @@ pub(super) fn find_skill(bound: &Bound, agent: &Agent) -> Result<Option<Skill>, 
     )
 }
 
-/// The agent's tools, with the tokens in script folders resolved.
+/// The agent's tools, with the tokens in script folders and servers resolved.
 pub(super) fn tools(bound: &Bound, agent: &Agent) -> Tools {
     let mut tools = agent.tools.clone();
     tools.scripts.values_mut().for_each(|folder| folder.path = bound.text(&folder.path).into());
+    // Only the two folders: `$NAME` is expanded later, and must not be read in an agent's words.
+    let roots = &bound.run.settings.roots;
+    let root = |name: &str| match Token::parse(name) {
+        Some(Token::Run) => Ok::<_, Infallible>(Some(roots.run.as_str().into())),
+        Some(Token::Workspace) => Ok(Some(roots.workspace.as_str().into())),
+        Some(Token::State(_) | Token::Arg(_)) | None => Ok(None),
+    };
+    for server in tools.servers.values_mut() {
+        token::each_string_mut(server, &mut |text| {
+            let Ok(resolved) = token::substitute(text, root);
+            *text = resolved;
+        });
+    }
     tools
 }
 

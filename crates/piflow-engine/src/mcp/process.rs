@@ -80,7 +80,7 @@ impl Process {
         }
         let denial = jail::explain_denial(&tail, &self.confinement, &self.cwd);
         let denial = denial.map(|advice| format!("\n{advice}")).unwrap_or_default();
-        format!(". Its stderr ends with:\n{tail}{denial}")
+        format!("\nIts stderr ends with:\n{tail}{denial}")
     }
 
     /// Reads to the end, because a server blocks once the pipe is full.
