@@ -30,7 +30,8 @@ fn with_mistakes() -> Project {
     let project = Project::new();
     project
         .node("draft", json!({"contract": {"owns": ["out/**"]}, "retrys": 1}))
-        .node("edit", json!({"contract": {"owns": ["out/edit.md"]}, "deps": ["darft"]}));
+        .node("edit", json!({"contract": {"owns": ["out/edit.md"]}}))
+        .node("post", json!({"deps": ["darft"]}));
     project
 }
 

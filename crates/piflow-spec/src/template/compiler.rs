@@ -21,8 +21,6 @@ pub struct Compiler<'a> {
     pub root: PathBuf,
     pub diagnostics: Diagnostics,
     pub ids: Ids,
-    /// Set once a node has lost a part to an error. That something is absent then proves nothing.
-    pub incomplete: bool,
     /// The templates that are being compiled, outermost first.
     pub open_templates: Vec<PathBuf>,
     /// The channels that elided nodes would have promoted, with a node's label for each.
@@ -41,7 +39,6 @@ impl<'a> Compiler<'a> {
             root,
             diagnostics: Diagnostics::default(),
             ids: Ids::default(),
-            incomplete: false,
             elided_channels: HashMap::new(),
             servers: servers::Pool::default(),
             presets: HashMap::new(),
@@ -53,7 +50,6 @@ impl<'a> Compiler<'a> {
     pub fn has_room(&mut self, more: usize, place: impl Into<Place>) -> bool {
         let fits = self.ids.count().saturating_add(more) <= limits::NODES;
         if !fits {
-            self.incomplete = true;
             let message = format!("the plan would have more than {} nodes", limits::NODES);
             self.diagnostics
                 .report(Code::Limit, place, message)

@@ -28,6 +28,17 @@ pub struct Draft {
     pub file: Rc<Document>,
     pub prose: Option<Rc<Source>>,
     pub rank: Rank,
+    pub damage: Damage,
+}
+
+/// What errors have cost a node. That something is absent proves nothing if it may have been lost.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Damage {
+    None,
+    /// It may promote, produce or read more than is known.
+    Body,
+    /// Its place in the graph is uncertain too.
+    Deps,
 }
 
 /// The order within a stage.
@@ -91,8 +102,14 @@ impl Draft {
             timeout_ms: *timeout_ms,
             ..Node::default()
         };
-        let (file, prose) = (self.file.clone(), self.prose.clone());
-        Self { node, needs: BTreeSet::new(), sugar: Sugar::default(), file, prose, rank: self.rank }
+        Self {
+            node,
+            needs: BTreeSet::new(),
+            sugar: Sugar::default(),
+            file: self.file.clone(),
+            prose: self.prose.clone(),
+            ..*self
+        }
     }
 
     pub fn label(&self) -> &str {

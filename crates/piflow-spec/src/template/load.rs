@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::authoring::{MetaFile, NodeFile};
 use super::compiler::Compiler;
+use super::graph::Damage;
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::{Content, Document, Source, Tree};
 
@@ -27,6 +28,7 @@ pub struct NodeFolder {
     pub file: Rc<Document>,
     /// Whether `spec` holds all that the file says.
     pub intact: bool,
+    pub damage: Damage,
 }
 
 pub fn template(folder: &Path, compiler: &mut Compiler<'_>) -> Option<Template> {
@@ -79,10 +81,27 @@ fn node(folder: PathBuf, compiler: &mut Compiler<'_>) -> NodeFolder {
     let errors = diagnostics.errors();
     let (spec, file) = read(&folder.join("node.json"), help, stand_ins, diagnostics);
     let intact = diagnostics.errors() == errors;
-    compiler.incomplete |= !intact;
+    let damage = if intact { Damage::None } else { damage(&file) };
     // A node that cannot be read still has a place in the graph, so that others may name it.
     let spec = spec.unwrap_or_else(|| NodeFile { id: name.into(), ..NodeFile::default() });
-    NodeFolder { folder, spec, file: Rc::new(file), intact }
+    NodeFolder { folder, spec, file: Rc::new(file), intact, damage }
+}
+
+/// Compares what was written with what decoding has left of it.
+fn damage(file: &Document) -> Damage {
+    let Ok(written) = serde_json::from_str::<Value>(&file.source.text) else { return Damage::Deps };
+    let kept = file.tree.to_value();
+    let differs = |key: &str| written.get(key) != kept.get(key);
+    if differs("deps") || !written.is_object() {
+        Damage::Deps
+    } else if ["contract", "op", "hooks", "gates", "checkpoint", "subworkflow"]
+        .map(differs)
+        .contains(&true)
+    {
+        Damage::Body
+    } else {
+        Damage::None
+    }
 }
 
 fn read<T: DeserializeOwned + JsonSchema + 'static>(

@@ -1,6 +1,6 @@
 //! What comes before what in a graph. Nothing here recurses, since chains can be long.
 
-use super::graph::Graph;
+use super::graph::{Damage, Graph};
 
 /// A question for [`Graph::follow`]: is some node of `sources[group]` upstream of `node`?
 #[derive(Clone, Copy)]
@@ -24,6 +24,16 @@ impl Graph {
         stages
     }
 
+    /// For each node, the worst damage to it or to a node upstream.
+    pub fn damage(&self) -> Vec<Damage> {
+        let mut damage: Vec<Damage> = self.iter().map(|draft| draft.damage).collect();
+        for node in self.upstream_first() {
+            let above = self[node].needs.iter().map(|&need| damage[need]);
+            damage[node] = above.fold(damage[node], Damage::max);
+        }
+        damage
+    }
+
     /// For each node, those that need it.
     pub fn consumers(&self) -> Vec<Vec<usize>> {
         let mut consumers = vec![Vec::new(); self.len()];
@@ -43,6 +53,7 @@ impl Graph {
         });
         for (node, need) in closing {
             self[node].needs.remove(&need);
+            self[node].damage = Damage::Deps;
         }
     }
 

@@ -235,6 +235,25 @@ fn one_slip_gives_one_diagnostic() {
 }
 
 #[test]
+fn a_slip_hides_only_what_it_could_explain() {
+    let template = Fixture::new();
+    let contract = json!({"owns": ["out/**"]});
+    template
+        .node("a", json!({"retrys": 1, "contract": contract}))
+        .node("b", json!({"op": [{"run": {"cmd": "x", "arg": []}}], "contract": contract}))
+        .node("c", json!({"deps": ["a"], "prompt": "{{state.x}}"}))
+        .node("d", json!({"deps": ["aa"], "prompt": "{{state.x}}", "contract": contract}));
+    let expected = [
+        Code::UnknownKey,
+        Code::UnknownKey,
+        Code::SharedOwns,
+        Code::UnpromotedState,
+        Code::UnknownNode,
+    ];
+    assert_eq!(template.codes(), expected);
+}
+
+#[test]
 fn a_flood_of_mistakes_is_counted_and_not_listed() {
     let deps: Vec<String> = (0..500).map(|index| format!("missing-{index}")).collect();
     let compiled = Fixture::new().node("a", json!({"deps": deps})).compile();

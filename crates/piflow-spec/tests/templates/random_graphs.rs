@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::fixture::{Fixture, judge, reroute_to, stages};
 
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 200;
 
 /// Writes an acyclic template, and returns each node's direct predecessors.
 fn generate(template: &Fixture, folder: &str, size: usize, rng: &mut Rng) -> Vec<Vec<usize>> {

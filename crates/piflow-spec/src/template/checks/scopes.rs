@@ -10,7 +10,7 @@ use super::schemas::transform_targets;
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Cursor;
 use crate::template::compiler::{Compiler, with_parents};
-use crate::template::graph::{Draft, Graph};
+use crate::template::graph::{Damage, Draft, Graph};
 
 /// Under the workspace, besides the template.
 const NEVER_WRITABLE: [&str; 3] = [".harness", ".git/hooks", ".git/config"];
@@ -18,10 +18,11 @@ const NEVER_WRITABLE: [&str; 3] = [".harness", ".git/hooks", ".git/config"];
 const GUARDED_NAMES: [&str; 5] = [".piflow", ".git", ".pi", ".harness", ".mcp.json"];
 
 pub fn check_shared_owns(graph: &Graph, diagnostics: &mut Diagnostics) {
-    let stages = graph.stages();
+    let (stages, damage) = (graph.stages(), graph.damage());
     // A subworkflow's node is replaced, contract and all.
     let nodes = graph.iter().enumerate().filter(|(_, draft)| draft.sugar.subworkflow.is_none());
     let claims: Vec<(usize, &str, String)> = nodes
+        .filter(|(node, _)| damage[*node] < Damage::Deps)
         .flat_map(|(node, draft)| draft.node.contract.owns.iter().map(move |it| (node, &**it)))
         .map(|(node, entry)| (node, entry, scope::normalize(entry.trim_end_matches(['*', '/']))))
         .collect();

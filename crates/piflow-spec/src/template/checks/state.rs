@@ -9,7 +9,7 @@ use piflow_core::token::Token;
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Place;
 use crate::template::compiler::Compiler;
-use crate::template::graph::{Draft, Graph};
+use crate::template::graph::{Damage, Draft, Graph};
 use crate::template::order::Query;
 
 pub fn check(graph: &Graph, compiler: &mut Compiler<'_>) {
@@ -33,7 +33,7 @@ fn check_uses(graph: &Graph, compiler: &mut Compiler<'_>) {
         queries.extend(groups.into_iter().map(|group| Query { node, group }));
     }
     let (channels, promoters): (Vec<_>, Vec<_>) = promoters.into_iter().unzip();
-    let answers = graph.follow(&promoters, &queries);
+    let (answers, damage) = (graph.follow(&promoters, &queries), graph.damage());
     for (Query { node, group }, _) in queries.into_iter().zip(answers).filter(|(_, met)| !met) {
         let channel = &channels[group];
         let (place, token) = (use_of(&graph[node], channel), format!("`{{{{state.{channel}}}}}`"));
@@ -43,7 +43,7 @@ fn check_uses(graph: &Graph, compiler: &mut Compiler<'_>) {
                 .diagnostics
                 .report(Code::ElidedOutput, place, message)
                 .help("take that node's phase out of `elidePhases`");
-        } else if !compiler.incomplete {
+        } else if damage[node] == Damage::None {
             let message = format!("no node upstream promotes {token}");
             let reported = compiler.diagnostics.report(Code::UnpromotedState, place, message);
             let promoted = channels.iter().zip(&promoters).filter(|(_, by)| !by.is_empty());
@@ -68,7 +68,8 @@ fn use_of(draft: &Draft, channel: &str) -> Place {
 
 fn check_parallel_sets(graph: &Graph, diagnostics: &mut Diagnostics) {
     let mut first_writes = HashMap::new();
-    for (draft, stage) in graph.iter().zip(graph.stages()) {
+    let nodes = graph.iter().zip(graph.stages()).zip(graph.damage());
+    for ((draft, stage), _) in nodes.filter(|(_, damage)| *damage < Damage::Deps) {
         for promote in &draft.node.ops.promotes {
             let channel = &promote.channel;
             let Some(&(first, reducer)) = first_writes.get(&(stage, channel)) else {

@@ -8,7 +8,7 @@ use piflow_core::scope::{self, Entry};
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Cursor;
 use crate::template::compiler::{Compiler, varies, with_parents};
-use crate::template::graph::{Draft, Graph, paths};
+use crate::template::graph::{Damage, Draft, Graph, paths};
 use crate::template::order::Query;
 
 /// Reports each cycle and cuts it, so that the checks that follow can run.
@@ -21,7 +21,7 @@ pub fn break_cycles(graph: &mut Graph, diagnostics: &mut Diagnostics) {
         let (place, help) = match (dep, file) {
             (None, Some(file)) => (
                 node.place_of("op", file),
-                "a node waits for whichever node produces what it reads",
+                "remove this read: a node waits for the producer of what it reads",
             ),
             _ => (
                 dep.unwrap_or(node.at().key("deps")).into(),
@@ -58,7 +58,7 @@ pub fn check_injected(graph: &Graph, compiler: &mut Compiler<'_>) {
             }
         }
     }
-    if queries.is_empty() || compiler.incomplete {
+    if queries.is_empty() {
         return;
     }
     for (node, draft) in graph.iter().enumerate() {
@@ -67,10 +67,11 @@ pub fn check_injected(graph: &Graph, compiler: &mut Compiler<'_>) {
         }
     }
     let (files, producers): (Vec<_>, Vec<_>) = producers.into_iter().unzip();
-    let answers = graph.follow(&producers, &queries);
+    let (answers, damage) = (graph.follow(&producers, &queries), graph.damage());
     for ((query, at), upstream) in queries.into_iter().zip(places).zip(answers) {
         let producer = producers[query.group].iter().find(|&&producer| producer != query.node);
-        if let (Some(&producer), false) = (producer, upstream) {
+        if let (Some(&producer), false) = (producer, upstream || damage[query.node] == Damage::Deps)
+        {
             let (file, producer) = (&files[query.group], graph[producer].label());
             let message = format!("`{file}` comes from `{producer}`, which is not upstream");
             let help = format!("add `{producer}` to `deps`");
@@ -86,7 +87,7 @@ fn injected(draft: &Draft) -> impl Iterator<Item = (&str, Cursor<'_>)> {
 
 fn check_readable(draft: &Draft, compiler: &mut Compiler<'_>) {
     let contract = &draft.node.contract;
-    if contract.full_access || compiler.incomplete || injected(draft).next().is_none() {
+    if contract.full_access || draft.damage != Damage::None || injected(draft).next().is_none() {
         return;
     }
     let scopes = contract.read_scope.iter().chain(&contract.exec_reads).chain(&contract.exec_cwd);

@@ -20,7 +20,7 @@ use self::ops::Family;
 use self::recovery::Reattempts;
 use super::authoring::{Gate, NodeFile, NonEmpty};
 use super::compiler::Compiler;
-use super::graph::{Draft, Graph, Rank, Sugar};
+use super::graph::{Damage, Draft, Graph, Rank, Sugar};
 use super::load::{NodeFolder, Template};
 use super::names::{Names, slug};
 use super::passes::profile::Profile;
@@ -75,6 +75,7 @@ pub fn nodes(
             sugar: Sugar::default(),
             file: authored.file.clone(),
             prose: None,
+            damage: authored.damage,
             rank: parent.map_or(Rank { late: false, position: index }, |parent| parent.rank),
         };
         let lowering = Lowering {
@@ -112,7 +113,9 @@ impl Lowering<'_, '_> {
         let (spec, at) = (self.spec, self.at);
         for (dep, at) in at.key("deps").zip(&spec.deps) {
             let need = self.names.resolve(dep, at, &mut self.compiler.diagnostics);
-            self.compiler.incomplete |= need.is_none();
+            if need.is_none() {
+                self.draft.damage = Damage::Deps;
+            }
             self.draft.needs.extend(need);
         }
         self.draft.sugar.subworkflow = spec.subworkflow.clone().map(Box::new);

@@ -9,7 +9,7 @@ use piflow_core::plan::{Round, VerdictRule, Work};
 use crate::diagnostic::{Code, Diagnostics};
 use crate::template::checks::structure::describe;
 use crate::template::compiler::Compiler;
-use crate::template::graph::{Graph, Reroute};
+use crate::template::graph::{Damage, Graph, Reroute};
 
 struct Loop {
     verifier: usize,
@@ -57,14 +57,14 @@ pub fn unroll(graph: &mut Graph, compiler: &mut Compiler<'_>) {
 
 /// The loops that add rounds, smallest first.
 fn find(graph: &mut Graph, compiler: &mut Compiler<'_>) -> Vec<Loop> {
-    let (stages, mut loops) = (graph.stages(), Vec::new());
+    let (stages, damage, mut loops) = (graph.stages(), graph.damage(), Vec::new());
     for verifier in 0..graph.len() {
         let Some(reroute) = graph[verifier].sugar.reroute.take() else { continue };
         let Some(&target) = reroute.targets.first() else { continue };
         let members = slice(graph, &stages, &reroute.targets, verifier);
         if members.len() > 1 && reroute.rounds > 1 {
             loops.push(Loop { verifier, reroute: *reroute, members, inner: BTreeSet::new() });
-        } else if members.len() <= 1 && !compiler.incomplete {
+        } else if members.len() <= 1 && damage[verifier] == Damage::None {
             let (from, to) = (graph[verifier].label(), graph[target].label());
             let help = if target == verifier {
                 "to repeat only this node, use a `retry` action"

@@ -14,12 +14,12 @@ use super::rename::Renaming;
 use crate::diagnostic::Code;
 use crate::limits;
 use crate::template::compiler::Compiler;
-use crate::template::graph::{Draft, Graph, paths};
+use crate::template::graph::{Damage, Draft, Graph, paths};
 use crate::template::{expand, load, lower_and_check};
 
 /// The compiled children, each with the index of its stand-in.
 pub fn load(graph: &mut Graph, compiler: &mut Compiler<'_>) -> Vec<(usize, Graph)> {
-    let folders: Vec<(usize, PathBuf)> = (graph.iter().enumerate())
+    let folders: Vec<(usize, PathBuf)> = (graph.iter_mut().enumerate())
         .filter_map(|(node, draft)| Some((node, folder(draft, compiler)?)))
         .collect();
     if folders.is_empty() {
@@ -32,8 +32,8 @@ pub fn load(graph: &mut Graph, compiler: &mut Compiler<'_>) -> Vec<(usize, Graph
     for (node, folder) in &folders {
         let stand_in = &mut graph[*node];
         let Some(template) = load::template(folder, compiler) else {
-            compiler.incomplete = true;
-            break;
+            stand_in.damage = stand_in.damage.max(Damage::Body);
+            continue;
         };
         compiler.open_templates.push(folder.clone());
         let mut child = lower_and_check(&template, &Profile::default(), Some(stand_in), compiler);
@@ -77,7 +77,7 @@ pub fn splice(graph: &mut Graph, children: Vec<(usize, Graph)>) -> Vec<usize> {
 }
 
 /// The folder of the node's child, if it has one that may be entered.
-fn folder(draft: &Draft, compiler: &mut Compiler<'_>) -> Option<PathBuf> {
+fn folder(draft: &mut Draft, compiler: &mut Compiler<'_>) -> Option<PathBuf> {
     let reference = &draft.sugar.subworkflow.as_ref()?.reference;
     let found = compiler.root.join(&**reference).canonicalize().ok();
     let (code, message, help) = match found.filter(|folder| folder.join("meta.json").exists()) {
@@ -98,8 +98,8 @@ fn folder(draft: &Draft, compiler: &mut Compiler<'_>) -> Option<PathBuf> {
         ),
         Some(folder) => return Some(folder),
     };
-    compiler.incomplete = true;
     compiler.diagnostics.report(code, draft.at().key("subworkflow").key("ref"), message).help(help);
+    draft.damage = draft.damage.max(Damage::Body);
     None
 }
 
@@ -110,9 +110,10 @@ fn check_declared(
     compiler: &mut Compiler,
 ) {
     let produced = paths(child.iter().flat_map(Draft::produced));
+    let is_whole = child.iter().all(|draft| draft.damage == Damage::None);
     for file in stand_in.produced() {
         let path = scope::normalize(file);
-        if read.contains(&path) && !produced.contains(&path) && !compiler.incomplete {
+        if read.contains(&path) && !produced.contains(&path) && is_whole {
             let message = format!("another node reads `{file}`, but the child does not produce it");
             compiler
                 .diagnostics
