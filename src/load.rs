@@ -1,9 +1,10 @@
 //! What every command that takes a template does first.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io, process};
+use std::{fs, io, process};
 
 use piflow_core::plan::Plan;
+pub use piflow_engine::folder::places::piflow_home;
 use piflow_spec::template::{self, Compiled, OUTLINE_FILE, Options};
 
 use crate::diagnostics;
@@ -41,14 +42,6 @@ impl TemplateArgs {
         let options = options(&self.folder, self.workspace.as_deref(), self.profile.as_deref())?;
         Ok(template::compile(&self.folder, &options))
     }
-}
-
-/// `$PIFLOW_HOME`, else `~/.piflow`.
-pub fn piflow_home() -> PathBuf {
-    let chosen = env::var_os("PIFLOW_HOME").filter(|home| !home.is_empty());
-    let home =
-        chosen.map_or_else(|| env::home_dir().unwrap_or_default().join(".piflow"), Into::into);
-    std::path::absolute(&home).unwrap_or(home)
 }
 
 /// Compiles a template, prints its diagnostics, and refreshes its `workflow.json`.

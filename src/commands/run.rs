@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use piflow_core::plan::{Executor, Plan, Schedule, Thinking};
-use piflow_core::record::{Budget, Redo, Roots, Settings};
+use piflow_core::record::{Budget, Redo, Settings};
 use piflow_core::usage::to_nano_usd;
 use piflow_engine::clock;
 use piflow_engine::driver::{self, Forecast, Request};
@@ -78,7 +78,7 @@ struct SchedulingArgs {
     #[arg(long, value_parser = parse_word::<Schedule>)]
     schedule: Option<Schedule>,
     /// The most nodes that run a process at once
-    #[arg(long, value_name = "N", default_value = "8")]
+    #[arg(long, value_name = "N", default_value_t = driver::DEFAULT_MAX_CONCURRENT)]
     max_concurrent: std::num::NonZeroUsize,
     /// After a failure, go on with the nodes that do not depend on it
     #[arg(long)]
@@ -148,7 +148,7 @@ pub fn run(args: RunArgs) -> CommandResult {
         Some(folder) => folder,
         None => RunFolder::at(parent.join(runs::reserve(&parent)?)),
     };
-    place(&mut request, &folder)?;
+    request.place(&folder).map_err(|error| driving::explain(error, &folder))?;
     if args.dry_run {
         return show_forecast(&request);
     }
@@ -194,11 +194,6 @@ impl RunArgs {
                 .clone()
                 .or(earlier.map(|earlier| earlier.run.clone()))
                 .unwrap_or_default(),
-            name: plan.name.clone(),
-            description: plan.description.clone(),
-            source: runs::real_path(&plan.folder)?,
-            roots: Roots { run: String::new(), workspace: runs::real_path(workspace)? },
-            profile: plan.profile.clone(),
             args,
             provider: agents.provider.clone(),
             model: agents.model.clone(),
@@ -218,32 +213,9 @@ impl RunArgs {
             first_stage,
             last_stage,
             redo: reuse.no_resume.then(|| Redo { node: None, before: clock::now(), message: None }),
-            pid: 0,
+            ..driver::default_settings(plan, workspace)?
         })
     }
-}
-
-fn place(request: &mut Request, folder: &RunFolder) -> CommandResult<()> {
-    let settings = &mut request.settings;
-    settings.roots.run = runs::real_path(folder.root())?;
-    let holds = |path: &str| piflow_core::scope::contains(&settings.roots.run, path);
-    if holds(&settings.source) || holds(&settings.roots.workspace) {
-        let message = format!(
-            "the run folder {} would hold the template or the workspace",
-            settings.roots.run
-        );
-        return Err(CommandError::usage(message).hint("give the run a folder of its own"));
-    }
-    if settings.run.is_empty() {
-        settings.run = settings
-            .roots
-            .run
-            .rsplit('/')
-            .next()
-            .and_then(|it| runs::parse_id(it).ok())
-            .unwrap_or("run".into());
-    }
-    Ok(())
 }
 
 fn find_baseline(name: &Path, siblings: &Path) -> CommandResult<RunFolder> {

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use piflow_core::scheduler::Phase;
-use piflow_engine::clock;
 use piflow_engine::folder::{RunFolder, RunStatus};
+use piflow_engine::views::RunSummary;
 use serde_json::{Value, json};
 
 use crate::error::{CommandError, CommandResult, Exit};
@@ -55,18 +54,7 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
             );
         }
     };
-    let (pass, history, status) = (run.pass(), &run.state.history, run.status());
-    let is_done = |&node: &_| {
-        matches!(pass.node(node).phase, Phase::Passed | Phase::Skipped | Phase::Rerouted)
-    };
-    let (done, nodes) = (pass.selected().filter(is_done).count(), pass.selected().count());
-    let started_at = clock::iso(history.started_at.unwrap_or(pass.opened_at));
-    let object = json!({
-        "run": pass.settings.run, "source": pass.settings.name, "status": status,
-        "folder": folder.root().to_string_lossy(), "nodes": nodes, "finished": done,
-        "startedAt": started_at, "updatedAt": clock::iso(pass.updated_at),
-        "tokens": history.usage.tokens(), "cost": history.usage.cost(),
-    });
+    let (summary, status) = (RunSummary::of(folder, &run), run.status());
     let style = match status {
         RunStatus::Completed => Style::Good,
         RunStatus::Failed => Style::Bad,
@@ -77,13 +65,13 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
         | RunStatus::Interrupted => Style::Notice,
     };
     let row = vec![
-        (one_line(&pass.settings.run, 100), None),
-        (one_line(&pass.settings.name, 30), None),
+        (one_line(&summary.run, 100), None),
+        (one_line(&summary.source, 30), None),
         (status.name().into(), Some(style)),
-        (format!("{done}/{nodes}"), None),
-        (format!("{}Z", &started_at[..16]), None),
-        (format::cost(&history.usage), None),
+        (format!("{}/{}", summary.finished, summary.nodes), None),
+        (format!("{}Z", &summary.started_at[..16]), None),
+        (format::cost(&run.state.history.usage), None),
         (path, None),
     ];
-    (object, row)
+    (json!(summary), row)
 }

@@ -60,10 +60,7 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
     if let Some(error) = &pass.error {
         say!("{}: {}", Style::Bad.on_stdout("error"), plain(&error.message));
     }
-    let asking = pass.selected().filter(|&node| pass.node(node).phase == Phase::Asking);
-    for marker in
-        asking.filter_map(|node| Marker::of(&run.state, node)).filter(|_| !status.is_finished())
-    {
+    for marker in Marker::open_in(run) {
         match marker.waiting_reply(folder) {
             Some(reply) => {
                 say!("`{}` has its answer: {}", marker.node_id, plain(&reply.value.to_string()))
@@ -71,6 +68,9 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
             None => {
                 let command = ending::reply_command(&marker, &runs::typed(folder.root()));
                 say!("{}\n    answer with: {command}", ending::question(&marker));
+                if let Some(why) = marker.undelivered(folder) {
+                    say!("    not posted to Telegram: {}", plain(&why));
+                }
             }
         }
     }

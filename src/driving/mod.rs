@@ -8,8 +8,7 @@ use std::sync::atomic::AtomicBool;
 use piflow_core::plan::Plan;
 use piflow_core::record::Settings;
 use piflow_core::scheduler::Phase;
-use piflow_core::token::Token;
-use piflow_engine::driver::{Claim, Notice, Request};
+use piflow_engine::driver::{self, Claim, Notice, Request};
 use piflow_engine::error::EngineError;
 use piflow_engine::folder::RunFolder;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -33,20 +32,7 @@ pub struct WaitArgs {
 }
 
 pub fn request(plan: Plan, settings: Settings, wait: WaitArgs) -> CommandResult<Request> {
-    Ok(Request {
-        plan: Arc::new(plan),
-        settings: Settings { pid: std::process::id(), ..settings },
-        home: crate::runs::real_path(&crate::load::piflow_home())?.into(),
-        // The link goes on working when an upgrade replaces the binary during a run.
-        program: if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        },
-        baseline: None,
-        park: wait.no_wait,
-        unattended: wait.detach,
-    })
+    Ok(Request { park: wait.no_wait, unattended: wait.detach, ..Request::new(plan, settings)? })
 }
 
 pub fn claim(folder: &RunFolder) -> CommandResult<Claim> {
@@ -55,27 +41,14 @@ pub fn claim(folder: &RunFolder) -> CommandResult<Claim> {
 
 /// Stops the command if a selected node uses an argument that was not given.
 pub fn check_args(plan: &Plan, settings: &Settings) -> CommandResult<()> {
-    let mut missing = std::collections::BTreeMap::new();
-    for node in
-        plan.nodes.iter().filter(|it| settings.last_stage.is_none_or(|last| it.stage <= last))
-    {
-        node.each_token(&mut |token| match token {
-            Token::Arg(name) if !settings.args.contains_key(name) => {
-                missing.entry(name.to_owned()).or_insert(&node.id);
-            }
-            Token::Arg(_) | Token::Run | Token::Workspace | Token::State(_) => {}
-        });
-    }
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let uses: Vec<_> =
-        missing.iter().map(|(name, id)| format!("`{id}` needs the argument `{name}`")).collect();
-    let flag = |name: &String| {
-        if name == "run" { "--run ID".into() } else { format!("--arg {name}=VALUE") }
-    };
-    let flags: Vec<_> = missing.keys().map(flag).collect();
-    Err(CommandError::usage(uses.join("; ")).hint(format!("pass {}", flags.join(" "))))
+    driver::check_args(plan, settings).map_err(|error| {
+        let EngineError::MissingArgs(missing) = &error else { return error.into() };
+        let flag = |name: &String| {
+            if name == "run" { "--run ID".into() } else { format!("--arg {name}=VALUE") }
+        };
+        let flags: Vec<_> = missing.keys().map(flag).collect();
+        CommandError::usage(&error).hint(format!("pass {}", flags.join(" ")))
+    })
 }
 
 /// `again` is the command that would continue the run.
@@ -164,6 +137,9 @@ pub fn word(variant: &impl serde::Serialize) -> String {
 pub fn explain(error: EngineError, folder: &RunFolder) -> CommandError {
     let name = typed(folder.root());
     let hint = match &error {
+        EngineError::HoldsItsSource(_) => {
+            return CommandError::usage(error).hint("give the run a folder of its own");
+        }
         EngineError::Driven(_) => {
             Some(format!("wait for it, or stop it with `piflowctl cancel {name}`"))
         }

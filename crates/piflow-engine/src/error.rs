@@ -1,5 +1,6 @@
 //! Failures of the engine itself. A node that fails is data, not one of these.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,11 @@ pub enum EngineError {
     Survivors(PathBuf),
     #[error("the run in {} belongs to the workflow `{name}`", folder.display())]
     OtherWorkflow { folder: PathBuf, name: String },
+    #[error("the run folder {0} would hold the template or the workspace")]
+    HoldsItsSource(String),
+    /// For each argument, the first node that uses it.
+    #[error("{}", .0.iter().map(|(name, id)| format!("`{id}` needs the argument `{name}`")).collect::<Vec<_>>().join("; "))]
+    MissingArgs(BTreeMap<String, String>),
     /// Everything that would stop an agent from starting, found before the first node.
     #[error("{}", .0.join("\n"))]
     NotReady(Vec<String>),

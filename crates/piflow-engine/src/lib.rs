@@ -15,6 +15,7 @@ pub mod process;
 pub mod runtime;
 pub mod secrets;
 pub mod skill;
+pub mod telegram;
 pub mod tools;
 mod variables;
 pub mod views;

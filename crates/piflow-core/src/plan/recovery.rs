@@ -41,7 +41,7 @@ pub struct Escalation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notify {
-    /// `stderr`, or a channel named in the project's config.
+    /// `stderr`, `telegram`, or a channel named in the project's config.
     pub channel: String,
     pub payload: Option<Value>,
     /// Which outcomes are announced.

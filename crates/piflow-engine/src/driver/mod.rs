@@ -6,6 +6,7 @@ mod book;
 mod monitor;
 mod predict;
 mod recover;
+mod request;
 mod run;
 mod worker;
 
@@ -20,6 +21,7 @@ use piflow_core::scheduler::{Progress, State};
 use self::book::Book;
 use self::monitor::Monitor;
 pub use self::predict::{Forecast, Prediction, predict};
+pub use self::request::{DEFAULT_MAX_CONCURRENT, check_args, default_settings};
 pub(crate) use self::run::Run;
 use crate::agent::{Defaults, Router};
 use crate::attempt::place;

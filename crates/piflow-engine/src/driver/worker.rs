@@ -62,20 +62,20 @@ fn notify(run: &Run, index: NodeIx) -> Result<()> {
     let summary = progress.attempt.as_ref().and_then(|attempt| attempt.summary.as_ref());
     let detail = issues.first().or(summary).map(|it| format!(": {it}")).unwrap_or_default();
     let text = format!("{} {}: `{}` is {status}{detail}", run.plan.name, run.settings.run, node.id);
+    let line = payload.as_ref().map_or(text.clone(), |payload| format!("{text} {payload}"));
+    let failed = |cause| format!("`{}` could not notify `{}`: {cause}", node.id, notify.channel);
     let note = match run.plan.channels.get(&notify.channel) {
-        None => {
-            Some(payload.map_or(format!("notify: {text}"), |it| format!("notify: {text} {it}")))
+        None if notify.channel == "telegram" => {
+            crate::telegram::notify(&run.secrets.mask(&line)).err().map(failed)
         }
+        None => Some(format!("notify: {line}")),
         Some(channel) => {
             let mut body = json!({
                 "text": text, "workflow": run.plan.name, "run": run.settings.run, "node": node.id,
                 "status": status, "summary": summary, "issues": issues, "payload": payload,
             });
             run.secrets.mask_value(&mut body);
-            let failure = crate::notify::send(channel, &body, &run.secrets).err();
-            failure.map(|cause| {
-                format!("`{}` could not notify `{}`: {cause}", node.id, notify.channel)
-            })
+            crate::notify::send(channel, &body, &run.secrets).err().map(failed)
         }
     };
     if let Some(note) = note {

@@ -2,7 +2,7 @@
 //! first line gives the format version.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,6 +26,7 @@ pub struct Replayed {
     pub state: State,
     /// The length of the whole records. Whatever follows was torn by a crash.
     pub length: u64,
+    lines: usize,
 }
 
 /// The writing end. Only the holder of the run's lock has one.
@@ -38,43 +39,53 @@ pub struct Journal {
 
 /// A missing journal is an empty one.
 pub fn replay(path: &Path) -> Result<Replayed> {
-    let file = match File::open(path) {
-        Err(error)
-            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
-        {
-            return Ok(Replayed::default());
-        }
-        opened => opened.at("read", path)?,
-    };
-    let mut reader = BufReader::with_capacity(1 << 16, file);
-    let (mut replayed, mut line) = (Replayed::default(), Vec::new());
-    for number in 1.. {
-        let corrupt =
-            |cause: String| EngineError::Corrupt { path: path.into(), line: number, cause };
-        line.clear();
-        reader.read_until(b'\n', &mut line).at("read", path)?;
-        let Some(json) = verified(&line) else {
-            let is_last = !line.ends_with(b"\n") || reader.fill_buf().at("read", path)?.is_empty();
-            return if is_last {
-                Ok(replayed)
-            } else {
-                Err(corrupt("its checksum is wrong".into()))
-            };
-        };
-        if number == 1 {
-            let Header { format } =
-                serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
-            if format > FORMAT {
-                return Err(EngineError::NewerFormat { path: path.into(), found: format });
-            }
-        } else {
-            let record: Record =
-                serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
-            apply(&mut replayed.state, &record).map_err(|it| corrupt(it.to_string()))?;
-        }
-        replayed.length += line.len() as u64;
-    }
+    let mut replayed = Replayed::default();
+    replayed.catch_up(path, &mut |_, _, _| {})?;
     Ok(replayed)
+}
+
+impl Replayed {
+    /// Applies the records written since the last call. `visit` gets each with its line number and
+    /// the state after it, so following a run costs only what is new.
+    pub fn catch_up(
+        &mut self,
+        path: &Path,
+        visit: &mut dyn FnMut(usize, &Record, &State),
+    ) -> Result<()> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        let mut file = match File::open(path) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(()),
+            opened => opened.at("read", path)?,
+        };
+        file.seek(io::SeekFrom::Start(self.length)).at("read", path)?;
+        let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, file), Vec::new());
+        loop {
+            let number = self.lines + 1;
+            let corrupt =
+                |cause: String| EngineError::Corrupt { path: path.into(), line: number, cause };
+            line.clear();
+            reader.read_until(b'\n', &mut line).at("read", path)?;
+            let Some(json) = verified(&line) else {
+                let is_last =
+                    !line.ends_with(b"\n") || reader.fill_buf().at("read", path)?.is_empty();
+                return if is_last { Ok(()) } else { Err(corrupt("its checksum is wrong".into())) };
+            };
+            if number == 1 {
+                let Header { format } =
+                    serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
+                if format > FORMAT {
+                    return Err(EngineError::NewerFormat { path: path.into(), found: format });
+                }
+            } else {
+                let record: Record =
+                    serde_json::from_slice(json).map_err(|it| corrupt(it.to_string()))?;
+                apply(&mut self.state, &record).map_err(|it| corrupt(it.to_string()))?;
+                visit(number, &record, &self.state);
+            }
+            self.length += line.len() as u64;
+            self.lines = number;
+        }
+    }
 }
 
 fn verified(line: &[u8]) -> Option<&[u8]> {

@@ -3,6 +3,7 @@
 pub mod control;
 pub(crate) mod journal;
 pub(crate) mod lock;
+pub mod places;
 pub mod questions;
 pub(crate) mod store;
 
@@ -15,6 +16,7 @@ use piflow_core::record::{Attempt, Outcome, Parked};
 use piflow_core::scheduler::{Pass, Phase, State};
 use serde::Serialize;
 
+pub use self::journal::Replayed;
 use self::store::Store;
 use crate::error::{At, EngineError, Result};
 

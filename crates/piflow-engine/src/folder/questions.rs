@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use piflow_core::json;
 use piflow_core::plan::QuestionKind;
 use piflow_core::record::{Answer, Asked, Millis, NodeIx};
-use piflow_core::scheduler::{State, Upstream};
+use piflow_core::scheduler::{Phase, State, Upstream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{Flush, RunFolder, replace};
+use super::{Flush, RunFolder, Snapshot, replace};
 use crate::clock;
 use crate::error::{At, EngineError, Result};
 
@@ -166,6 +166,14 @@ impl Marker {
         })
     }
 
+    /// The questions that a run waits on, whether or not a reply lies ready.
+    pub fn open_in(run: &Snapshot) -> Vec<Self> {
+        let pass = run.pass();
+        let asking = pass.selected().filter(|&node| pass.node(node).phase == Phase::Asking);
+        let open = asking.filter(|_| !run.status().is_finished());
+        open.filter_map(|node| Self::of(&run.state, node)).collect()
+    }
+
     /// The latest question of each node, answered or not.
     pub fn all(folder: &RunFolder) -> Vec<Self> {
         let entries = fs::read_dir(folder.record("checkpoints")).into_iter().flatten().flatten();
@@ -224,6 +232,23 @@ impl Marker {
         (fits && reply.hash == self.hash).then_some(reply)
     }
 
+    /// Why the question could not be posted to a chat, if it could not.
+    pub fn undelivered(&self, folder: &RunFolder) -> Option<String> {
+        let note = fs::read_to_string(self.note_path(folder)).ok()?;
+        Some(note.strip_prefix(&self.hash)?.trim().to_owned()).filter(|why| !why.is_empty())
+    }
+
+    /// An empty reason takes the note back.
+    pub fn note_undelivered(&self, folder: &RunFolder, why: &str) -> Result<()> {
+        replace(&self.note_path(folder), format!("{} {why}\n", self.hash).as_bytes(), Flush::Later)
+    }
+
+    /// When its default is taken.
+    pub fn deadline(&self) -> Option<Millis> {
+        let asked_at = self.asked_at.as_millisecond().unsigned_abs();
+        self.timeout_ms.map(|limit| asked_at.saturating_add(limit))
+    }
+
     pub(crate) fn answer(&self, reply: Reply, now: Millis) -> Answer {
         let Reply { value, reason, by, .. } = reply;
         Answer { accepted: self.accepts(&value), value: Some(value), reason, by, at: now }
@@ -237,8 +262,7 @@ impl Marker {
     }
 
     pub(crate) fn is_overdue(&self, now: Millis) -> bool {
-        let asked_at = self.asked_at.as_millisecond().unsigned_abs();
-        self.timeout_ms.is_some_and(|limit| now >= asked_at.saturating_add(limit))
+        self.deadline().is_some_and(|deadline| now >= deadline)
     }
 
     pub(crate) fn resolve(&mut self, answer: &Answer) {
@@ -258,7 +282,11 @@ impl Marker {
         replace(&path, json::pretty(self).as_bytes(), Flush::Later)
     }
 
-    fn reply_path(&self, folder: &RunFolder) -> PathBuf {
+    fn note_path(&self, folder: &RunFolder) -> PathBuf {
+        folder.record("checkpoints").join(format!("{}.undelivered", self.node_id))
+    }
+
+    pub fn reply_path(&self, folder: &RunFolder) -> PathBuf {
         folder.record("checkpoints").join(format!("{}.reply.json", self.node_id))
     }
 }

@@ -10,6 +10,7 @@ use std::{env, thread};
 use super::private::{self, PrivateFolder};
 use super::slot::Slot;
 use super::{Cell, ProcessError};
+use crate::folder::places;
 use crate::jail::{Confinement, Jail, Sandbox, lock};
 
 /// Dropping the last clone and the last [`Cell`] waits for the reapers to exit, so the run's lock
@@ -105,6 +106,7 @@ fn start_jail(private_root: &Path) -> Result<Arc<Jail>, ProcessError> {
     // Another driver may have no `TMPDIR`, and its nodes' folders are to be hidden too.
     let mut hidden = vec![private_root.to_owned(), private::root_in(Path::new("/tmp"))];
     hidden.dedup();
+    hidden.extend(places::real_path(&places::server_folder()).map(PathBuf::from));
     let jail = Arc::new(Jail::new(hidden).map_err(ProcessError::NoJail)?);
     let surveyor = Arc::clone(&jail);
     // A head start on the survey of the system. The first node makes it otherwise, and reports

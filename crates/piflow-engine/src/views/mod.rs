@@ -1,6 +1,7 @@
 //! Files that show the journal to other programs. Nothing reads them back, and secrets are masked.
 
 mod report;
+mod summary;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,6 +16,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 pub use self::report::{NodeReport, RunReport, node_status};
+pub use self::summary::RunSummary;
 use crate::clock::iso;
 use crate::error::{At, Result};
 use crate::folder::questions::Marker;

@@ -11,6 +11,8 @@ use crate::template::graph::Graph;
 
 const BUILT_IN: &str = "stderr";
 const CONFIG_FILE: &str = ".piflow/config.json";
+/// Built in too, unless the project defines a channel of this name.
+const TELEGRAM: &str = "telegram";
 
 /// The project's channels that some node uses.
 pub fn resolve(graph: &Graph, compiler: &mut Compiler<'_>) -> BTreeMap<String, Channel> {
@@ -31,9 +33,9 @@ pub fn resolve(graph: &Graph, compiler: &mut Compiler<'_>) -> BTreeMap<String, C
     for (draft, name) in users {
         if let Some(channel) = known.get(name) {
             used.insert(name.clone(), channel.clone());
-        } else if config_is_whole {
+        } else if config_is_whole && name != TELEGRAM {
             let message = format!("there is no channel `{name}`");
-            let names = known.keys().map(String::as_str).chain([BUILT_IN]);
+            let names = known.keys().map(String::as_str).chain([BUILT_IN, TELEGRAM]);
             let help = match closest(name, names) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("use `stderr`, or define it under `notify` in `{CONFIG_FILE}`"),
