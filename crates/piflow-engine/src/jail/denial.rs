@@ -8,7 +8,6 @@ use super::grants::{is_guarded, is_within};
 const DENIED: [&str; 3] = ["permission denied", "eacces", "os error 13"];
 const WRITING: [&str; 9] =
     ["creat", "writ", "mkdir", "remov", "unlink", "renam", "move", "touch", "temporary"];
-/// Cargo, for one, names the path a few lines above the cause.
 const LINES_OF_CONTEXT: usize = 4;
 
 /// Advice for the last failure in `output` that looks like a path which the jail refused.
@@ -20,11 +19,14 @@ pub fn explain_denial(output: &str, confinement: &Confinement, cwd: &Path) -> Op
     // Every commit in a linked worktree complains of `packed-refs.lock`, and succeeds.
     let is_denial = |line: &str| mentions(line, &DENIED) && !line.contains("packed-refs.lock");
     (0..lines.len()).rev().filter(|&index| is_denial(lines[index])).find_map(|index| {
-        let mut nearby = lines[..=index].iter().rev().take(LINES_OF_CONTEXT);
+        let nearby = lines[..=index].iter().rev().take(LINES_OF_CONTEXT);
         if nearby.clone().any(|line| line.contains("SemLock")) {
             return Some("Python's multiprocessing needs /dev/shm in contract.scratch".to_owned());
         }
-        let (line, path) = nearby.find_map(|line| Some((*line, named_path(line, cwd)?)))?;
+        // Only Rust's tools name the path above the cause. Others have a stack trace there.
+        let depth = if lines[index].contains("os error 13") { LINES_OF_CONTEXT } else { 1 };
+        let (line, path) =
+            nearby.take(depth).find_map(|line| Some((*line, named_path(line, cwd)?)))?;
         let writing = mentions(&line.replace(path, ""), &WRITING);
         let path = piflow_core::scope::absolute(&cwd.to_string_lossy(), path);
         let advice = advice(Path::new(&path), writing, confinement)?;
@@ -107,6 +109,11 @@ mod tests {
         for (output, path, advice) in [
             ("cat: ../secret: Permission denied", "secret", "contract.readScope"),
             ("[Errno 13] Permission denied: '../my notes.txt'", "my notes.txt", "readScope"),
+            (
+                "Error: EACCES: permission denied, open '../secret'\n    at run (node:internal/main:1:5) {\n  code: 'EACCES',",
+                "secret",
+                "contract.readScope",
+            ),
             ("sh: 1: cannot create theirs.md: Permission denied", "run/theirs.md", "contract.owns"),
             ("EACCES: permission denied, open '.pi/run.json'", "run/.pi/run.json", "no node may"),
             ("EACCES: permission denied, open 'mine.md.tmp.7'", "run/mine.md.tmp.7", "in place"),
