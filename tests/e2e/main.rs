@@ -8,14 +8,18 @@ mod checking;
 mod examples;
 #[cfg(target_os = "linux")]
 mod file_checks;
+mod gates;
 #[cfg(target_os = "linux")]
 mod jail;
 mod project;
 #[cfg(target_os = "linux")]
 mod promotes;
+mod resume;
 #[cfg(target_os = "linux")]
 mod run_ops;
+mod steering;
 #[cfg(target_os = "linux")]
 mod tools;
 #[cfg(target_os = "linux")]
 mod transforms;
+mod verdicts;

@@ -1,7 +1,7 @@
 //! From what an attempt left behind to its verdict. The first failing rule decides; all of them
 //! are reported.
 
-use crate::record::{Attempt, Failure, FailureClass, Verdict};
+use crate::record::{Attempt, CheckResult, Failure, FailureClass, StepResult, Verdict};
 use crate::returned::{Report, SelfReport};
 
 /// What was found besides the check and step results that the attempt itself holds.
@@ -58,13 +58,17 @@ fn faults(
     let mut block = |class, issue| faults.push((Verdict::Blocked, class, issue));
     findings.unbound.iter().for_each(|issue| block(Setup, issue.clone()));
     check_problems(&attempt.pre_checks, true).for_each(|it| block(Setup, format!("pre {it}")));
+    // A command that should have made the files is the cause of their absence, so it comes first.
+    let class = if findings.missing.is_empty() { QualityGap } else { Contract };
+    let (gates, makers): (Vec<_>, Vec<_>) = attempt.steps.iter().partition(|step| step.is_gate);
+    step_problems(makers, true).for_each(|issue| block(class, issue));
     findings.missing.iter().for_each(|issue| block(Contract, issue.clone()));
     for invalid in &attempt.schema_invalid {
         let errors = invalid.errors.join("; ");
         block(Schema, format!("`{}` violates the schema: {errors}", invalid.path));
     }
     check_problems(&attempt.checks, true).for_each(|issue| block(QualityGap, issue));
-    step_problems(attempt, true).for_each(|issue| block(QualityGap, issue));
+    step_problems(gates, true).for_each(|issue| block(QualityGap, issue));
     if !attempt.return_schema_invalid.is_empty() {
         let errors = attempt.return_schema_invalid.join("; ");
         block(Schema, format!("the return violates its schema: {errors}"));
@@ -83,23 +87,25 @@ fn faults(
 
 fn warnings(attempt: &Attempt) -> Vec<String> {
     let checks = check_problems(&attempt.pre_checks, false).map(|issue| format!("pre {issue}"));
-    (checks.chain(check_problems(&attempt.checks, false)).chain(step_problems(attempt, false)))
-        .map(|issue| format!("warning: {issue}"))
-        .collect()
+    (checks
+        .chain(check_problems(&attempt.checks, false))
+        .chain(step_problems(&attempt.steps, false)))
+    .map(|issue| format!("warning: {issue}"))
+    .collect()
 }
 
-fn check_problems(
-    checks: &[crate::record::CheckResult],
-    blocking: bool,
-) -> impl Iterator<Item = String> {
+fn check_problems(checks: &[CheckResult], blocking: bool) -> impl Iterator<Item = String> {
     checks.iter().filter(move |check| check.blocks == blocking).filter_map(|check| {
         let place = check.path.as_ref().map(|path| format!(" on `{path}`")).unwrap_or_default();
         Some(format!("check {}{place} failed: {}", check.kind, check.problem.as_ref()?))
     })
 }
 
-fn step_problems(attempt: &Attempt, blocking: bool) -> impl Iterator<Item = String> {
-    let steps = attempt.steps.iter().filter(move |step| step.blocks == blocking);
+fn step_problems<'a>(
+    steps: impl IntoIterator<Item = &'a StepResult>,
+    blocking: bool,
+) -> impl Iterator<Item = String> {
+    let steps = steps.into_iter().filter(move |step| step.blocks == blocking);
     steps.filter_map(|step| Some(format!("{}: {}", step.name, step.problem.as_ref()?)))
 }
 

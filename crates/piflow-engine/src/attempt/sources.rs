@@ -48,6 +48,12 @@ impl Sources {
         }
     }
 
+    /// Whether `key` is some node's artifact, or lies within one.
+    pub fn is_artifact(&self, key: &str) -> bool {
+        let mut ends = key.match_indices('/').map(|(at, _)| at).chain([key.len()]);
+        ends.any(|end| self.artifacts.contains(&key[..end]))
+    }
+
     /// For a path that a node may read.
     pub fn within(&self, run: &Run, key: &str) -> Option<Digest> {
         let coverage = match scope::contains(WORKSPACE_KEY, key) {
@@ -74,16 +80,12 @@ impl Sources {
     /// A file where an artifact belongs is no input of the whole run: it is a leftover, or the
     /// concern of the nodes that name it.
     fn journalled(&self, run: &Run, root: &str) -> Option<Digest> {
-        let in_artifact = |key: &str| {
-            let mut ends = key.match_indices('/').map(|(at, _)| at).chain([key.len()]);
-            ends.any(|end| self.artifacts.contains(&key[..end]))
-        };
         run.book.read(|state| {
             let originals = state.history.files.within(root).filter_map(|(key, entry)| {
                 entry
                     .original
                     .as_ref()
-                    .filter(|_| !root.is_empty() || !in_artifact(key))
+                    .filter(|_| !root.is_empty() || !self.is_artifact(key))
                     .map(|it| (&**key, it))
             });
             digest_of(originals)

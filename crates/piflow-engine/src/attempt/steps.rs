@@ -131,10 +131,17 @@ impl Desk<'_, '_> {
         let named = bound.absolute(path);
         let real = reach.target(&named)?;
         let key = bound.run.key(&real);
-        if in_run(&key) || self.named.contains(&named) || reach.may_change(&real) {
+        let is_unclaimed = || {
+            let is_own = |writer: &str| writer == bound.node.id;
+            let is_free = bound.run.book.read(|state| {
+                state.history.files.get(&key).and_then(|it| it.writer.as_deref()).is_none_or(is_own)
+            });
+            in_run(&key) && is_free && !bound.run.sources.is_artifact(&key)
+        };
+        if self.named.contains(&named) || reach.may_change(&real) || is_unclaimed() {
             return Ok((real, key));
         }
-        Err(format!("{real} is outside the run folder and the node's `owns`"))
+        Err(format!("`{key}` is not this node's to write: add it to its `owns`"))
     }
 
     fn engine<T>(&mut self, result: Result<T>) -> Result<T, String> {

@@ -1,0 +1,7 @@
+//! A "no" from a gate, a judge or a person stops the run.
+
+mod approvals;
+mod expansions;
+mod loops;
+mod real_pi;
+mod terminal;
