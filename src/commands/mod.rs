@@ -5,6 +5,7 @@ mod blueprint;
 mod cancel;
 mod check;
 mod completions;
+mod doctor;
 mod extract;
 mod gc;
 mod inspect;
@@ -36,6 +37,7 @@ pub enum Command {
     New(new::NewArgs),
     AddNode(Box<add_node::AddNodeArgs>),
     Blueprint(blueprint::BlueprintArgs),
+    Doctor(doctor::DoctorArgs),
     Model(model::ModelArgs),
     Schema(schema::SchemaArgs),
     Completions(completions::CompletionsArgs),
@@ -58,6 +60,7 @@ impl Command {
             Self::New(args) => new::new(args),
             Self::AddNode(args) => add_node::add_node(*args),
             Self::Blueprint(args) => blueprint::blueprint(args),
+            Self::Doctor(args) => doctor::doctor(args),
             Self::Model(args) => model::model(args),
             Self::Schema(args) => schema::schema(args),
             Self::Completions(args) => completions::completions(args),

@@ -5,6 +5,7 @@ mod ask;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use piflow_core::plan::Executor;
 use piflow_core::plan::Plan;
 use piflow_core::record::Settings;
 use piflow_core::scheduler::Phase;
@@ -67,6 +68,13 @@ pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
     }
 
     let folder = RunFolder::at(&request.settings.roots.run);
+    match piflow_engine::driver::implied_executor(request) {
+        Some(Executor::Builtin) => {
+            say!("Agents run on the builtin executor, as pi is not on PATH.")
+        }
+        Some(Executor::Pi) => say!("Agents run on pi, found on PATH."),
+        Some(Executor::ClaudeCode | Executor::Codex) | None => {}
+    }
     let mut display = Display::default();
     let mut asker = Asker::on_terminal(&folder).filter(|_| !request.park);
     let mut graph = Arc::default();

@@ -3,7 +3,11 @@
 mod agents;
 mod authoring;
 mod blueprints;
+#[cfg(target_os = "linux")]
+mod builtin;
 mod checking;
+#[cfg(target_os = "linux")]
+mod doctor;
 #[cfg(target_os = "linux")]
 mod examples;
 #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 pub mod agent;
 mod attempt;
 pub mod clock;
+pub mod doctor;
 pub mod driver;
 pub mod error;
 mod files;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -85,6 +86,15 @@ impl Secrets {
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
+    }
+
+    /// The names of the engine's own variables that hold one of these secrets.
+    pub fn variables(&self) -> Vec<OsString> {
+        let holds_one = |(_, value): &(OsString, OsString)| {
+            let value = value.to_string_lossy();
+            self.mask(&value) != value
+        };
+        std::env::vars_os().filter(holds_one).map(|(name, _)| name).collect()
     }
 
     pub fn writer<W: Write>(&self, inner: W) -> MaskingWriter<W> {

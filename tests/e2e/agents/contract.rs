@@ -7,8 +7,14 @@ use super::{assert_ended, in_run, is_recorded, with_real_programs, writing};
 use crate::project::RUN;
 
 macro_rules! on_every_executor {
-    ($($case:ident),* $(,)?) => {$(
+    ($($(#[$needs:meta])? $case:ident),* $(,)?) => {$(
         mod $case {
+            #[test]
+            $(#[$needs])?
+            fn builtin() {
+                super::$case("builtin");
+            }
+
             #[test]
             #[ignore = "needs pi"]
             fn pi() {
@@ -33,6 +39,7 @@ macro_rules! on_every_executor {
 on_every_executor!(
     works_in_the_jail_and_reports_its_usage,
     submits_a_return_that_fits_the_schema,
+    #[ignore = "needs mcp-server-everything"]
     gets_the_allowed_tools_and_none_of_their_secrets,
     continues_its_conversation_on_a_warm_retry,
     fails_in_the_providers_words,
@@ -59,7 +66,9 @@ fn works_in_the_jail_and_reports_its_usage(executor: &str) {
     let last = model.requests("").pop().unwrap();
     assert!(last.tool_results()[1].contains("Permission denied") && !last.mentions("out of scope"));
     assert!(last.mentions("Say it in few words.") && !last.mentions("left lying"));
-    assert!(last.tool_results()[1].contains(API_KEY) && !is_recorded(&project, API_KEY));
+    // Only the built-in agent keeps the key from its model.
+    assert_eq!(last.tool_results()[1].contains(API_KEY), executor != "builtin");
+    assert!(!is_recorded(&project, API_KEY));
 
     let record = project.record("plan");
     assert_eq!((&record["summary"], &record["issues"]), (&json!("Planned."), &json!([])));
@@ -122,13 +131,15 @@ fn continues_its_conversation_on_a_warm_retry(executor: &str) {
     let retry = json!({"op": [{"action": {"kind": "retry", "session": "warm"}}]});
     project.node("plan", writing("Write the plan.", "plan.md", retry));
     let mended = [Reply::write("plan.md", "now"), Reply::text("Done.")];
-    model.on("Write the plan", [Reply::text("I forgot.")]).on("Write the plan", mended);
+    // The built-in agent is reminded once before its attempt ends.
+    let lapses = if executor == "builtin" { 2 } else { 1 };
+    model.on("Write the plan", vec![Reply::text("I forgot."); lapses]).on("Write the plan", mended);
 
     project.run(&["--executor", executor]).exits(0);
-    let second = &model.requests("")[1];
+    let second = &model.requests("")[lapses];
     assert!(second.mentions("I forgot."));
     assert_eq!(second.prompt().matches("Write the plan.").count(), 1);
-    assert_eq!(project.record("plan")["usage"]["outputTokens"], 60);
+    assert_eq!(project.record("plan")["usage"]["outputTokens"], 20 * (lapses + 2));
 }
 
 fn fails_in_the_providers_words(executor: &str) {

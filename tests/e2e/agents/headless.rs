@@ -113,7 +113,10 @@ fn a_missing_or_old_pi_is_refused_before_any_node_runs() {
     project.node("first", json!({"contract": {"artifacts": ["ran"]}, "op": [sh("echo > ran")]}));
     let package = project.root.with_file_name("package");
     project.env = vec![("PATH".into(), package.join("dist").display().to_string())];
-    project.run(&[]).exits(1).says("npm install -g @earendil-works/pi-coding-agent");
+    project
+        .run(&["--executor", "pi"])
+        .exits(1)
+        .says("npm install -g @earendil-works/pi-coding-agent");
 
     install_stub_pi(&package.join("dist"), "");
     let manifest = json!({"name": "@mariozechner/pi-coding-agent", "version": "0.73.1"});

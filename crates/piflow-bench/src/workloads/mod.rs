@@ -1,6 +1,7 @@
 //! The workloads. To add one, write a function that returns its rows, and list it here.
 
 mod agents;
+mod builtin;
 mod templates;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +24,8 @@ pub const WORKLOADS: &[Workload] = &[
         measure: templates::workspace,
     },
     Workload { name: "flood", about: "An agent that prints 200 MB", measure: agents::flood },
+    Workload { name: "agent", about: "A built-in node against a pi node", measure: builtin::one },
+    Workload { name: "crowd", about: "200 built-in nodes at once", measure: builtin::crowd },
 ];
 
 pub struct Workload {

@@ -33,6 +33,7 @@ pub enum Executor {
     Pi,
     ClaudeCode,
     Codex,
+    Builtin,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::{AgentError, Call, SUBMIT_TOOL, failed_to};
 use crate::process::StopSignal;
-use crate::tools::Toolbox;
+use crate::tools::{ToolDefinition, Toolbox};
 
 /// The server's name in an agent's MCP settings.
 pub const SERVER: &str = "piflow";
@@ -62,14 +62,8 @@ fn forward(from: impl Read, mut to: impl Write) -> io::Result<()> {
 impl<'a> Bridge<'a> {
     /// `None` if the node has nothing but the agent's own tools.
     pub fn open(folder: &Path, call: &Call<'a>) -> Result<Option<Self>, AgentError> {
-        let define = |name: &str, description: &str, parameters: &Value| json!({"name": name, "description": description, "inputSchema": parameters});
-        let hosted = call.tools.hosted().iter();
-        let mut tools: Vec<_> =
-            hosted.map(|tool| define(&tool.name, &tool.description, &tool.parameters)).collect();
-        if call.tools.offers_submit() {
-            let description = "Report the result of your task. Call it once, alone, at the end.";
-            tools.push(define(SUBMIT_TOOL, description, call.submit_parameters));
-        }
+        let listed = |ToolDefinition { name, description, parameters }| json!({"name": name, "description": description, "inputSchema": parameters});
+        let tools: Vec<_> = definitions(call).into_iter().map(listed).collect();
         if tools.is_empty() {
             return Ok(None);
         }
@@ -168,11 +162,26 @@ impl<'a> Bridge<'a> {
             let reply = self.toolbox.call(name, arguments, &self.ended);
             return (reply.text, reply.is_error);
         }
-        let faults = Schema::new(self.submit_parameters)
-            .map_or_else(|fault| vec![fault], |schema| schema.violations(&arguments));
-        match faults.as_slice() {
-            [] => ("Recorded. Your task is over; call no more tools.".into(), false),
-            faults => (format!("Not recorded. Mend and call again:\n{}", faults.join("\n")), true),
-        }
+        submit(self.submit_parameters, &arguments).map_or_else(|it| (it, true), |it| (it, false))
+    }
+}
+
+/// The tools that the engine runs: the hosted ones and `submit_result`.
+pub fn definitions(call: &Call) -> Vec<ToolDefinition> {
+    let submit = call.tools.offers_submit().then(|| ToolDefinition {
+        name: SUBMIT_TOOL.into(),
+        description: "Report the result of your task. Call it once, alone, at the end.".into(),
+        parameters: call.submit_parameters.clone(),
+    });
+    call.tools.hosted().iter().cloned().chain(submit).collect()
+}
+
+/// What `submit_result` tells the model, when it accepts a result and when it does not.
+pub fn submit(parameters: &Value, arguments: &Value) -> Result<String, String> {
+    let faults =
+        Schema::new(parameters).map_or_else(|fault| vec![fault], |it| it.violations(arguments));
+    match faults.as_slice() {
+        [] => Ok("Recorded. Your task is over; call no more tools.".into()),
+        faults => Err(format!("Not recorded. Mend and call again:\n{}", faults.join("\n"))),
     }
 }

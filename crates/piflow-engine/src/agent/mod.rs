@@ -1,9 +1,11 @@
 //! Agents: which program and model a node gets, and one attempt of that program in a cell.
 //!
 //! A file in `programs` says how one program is set up and started and what its events mean.
-//! Everything else here is shared by all of them.
+//! `builtin` is the agent that needs no program. Everything else here is shared by all of them.
 
 mod bridge;
+mod builtin;
+mod checkup;
 mod failure;
 mod home;
 mod programs;
@@ -20,6 +22,7 @@ use serde_json::Value;
 
 use self::bridge::Bridge;
 pub use self::bridge::relay_main;
+pub(crate) use self::checkup::checkup;
 use self::home::{Conversations, PrivateFolder};
 use self::programs::{Invocation, Program, Setup};
 pub use self::routing::{Defaults, Route, RouteError, Router, Tiers, TiersError};
@@ -48,6 +51,8 @@ pub struct Call<'a> {
     pub stall: Option<Duration>,
     pub stop: &'a StopSignal,
     pub secrets: &'a Secrets,
+    /// Says what is wrong with each artifact that would not count if the agent stopped now.
+    pub missing_artifacts: &'a dyn Fn() -> Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,7 +139,11 @@ pub fn run(
     call: Call,
     progress: &mut dyn FnMut(Progress) -> bool,
 ) -> Result<Outcome, AgentError> {
-    match attempt(programs::of(call.route.executor), cell, &call, progress) {
+    let attempted = match programs::of(call.route.executor) {
+        Some(program) => attempt(program, cell, &call, progress),
+        None => builtin::attempt(cell, &call, progress),
+    };
+    match attempted {
         Ok(outcome) => Ok(outcome),
         Err(Setback::Refused(message)) => {
             let message = call.secrets.mask(&message).into_owned();
@@ -147,7 +156,9 @@ pub fn run(
 
 /// The command that an attempt would run, with its private folder shown as `~`. Starts nothing.
 pub fn command_line(route: &Route, tool_names: &[String], skill: Option<&Path>) -> String {
-    let program = programs::of(route.executor);
+    let Some(program) = programs::of(route.executor) else {
+        return builtin::command_line(route, tool_names);
+    };
     let folder = Path::new("~").join(program.folder());
     let tools = tool_names;
     let invocation = Invocation { route, tools, skill, folder: &folder, resume: None };
@@ -205,7 +216,11 @@ fn attempt(
 /// A program that would not offer the skill by itself gets its text after the task.
 fn prompt(program: &dyn Program, invocation: &Invocation, task: &str) -> Result<String, Setback> {
     let embeds = invocation.resume.is_none() && !program.loads_skill(invocation);
-    let Some(folder) = invocation.skill.filter(|_| embeds) else { return Ok(task.into()) };
+    with_skill(task, invocation.skill.filter(|_| embeds))
+}
+
+fn with_skill(task: &str, skill: Option<&Path>) -> Result<String, Setback> {
+    let Some(folder) = skill else { return Ok(task.into()) };
     let file = folder.join("SKILL.md");
     let skill = fs::read(&file).map_err(|error| home::unreadable(&file, error))?;
     let (folder, skill) = (folder.display(), String::from_utf8_lossy(&skill));

@@ -19,7 +19,7 @@ pub enum Entry {
     },
     Error(String),
     Stderr(String),
-    /// Output that was not an event.
+    /// Output that was not an event, or a note of the built-in agent.
     Raw(String),
 }
 
@@ -29,7 +29,7 @@ pub fn entries(line: &str) -> Vec<Entry> {
     let text = || programs::text(&event["text"]);
     match event["type"].as_str() {
         Some("stderr") => vec![Entry::Stderr(text())],
-        Some("raw") => vec![Entry::Raw(text())],
+        Some("raw" | "note") => vec![Entry::Raw(text())],
         // No two programs use one name for an event.
         _ => programs::ALL.iter().flat_map(|program| program.entries(&event)).collect(),
     }

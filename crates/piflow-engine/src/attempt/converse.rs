@@ -115,6 +115,8 @@ impl Trial<'_> {
         let resume = self.warm_session();
         let prompt = if resume.is_some() { self.follow_up() } else { self.prompt(agent, &toolbox) };
         self.write_prompt(&record, &prompt)?;
+        self.cell()?;
+        let Some(mut cell) = self.cell.take() else { return Ok(()) };
         let call = Call {
             route: &route,
             prompt: &prompt,
@@ -129,10 +131,10 @@ impl Trial<'_> {
             stall: run.settings.stall_ms.map(Duration::from_millis),
             stop,
             secrets: &run.secrets,
+            missing_artifacts: &|| self.missing_artifacts(),
         };
-        let Some(cell) = self.cell()? else { return Ok(()) };
         let (mut usage, mut recorded) = (Usage::default(), Ok(()));
-        let outcome = agent::run(cell, call, &mut |progress| match progress {
+        let outcome = agent::run(&mut cell, call, &mut |progress| match progress {
             Progress::Activity(text) => {
                 run.book.announce(Notice::Activity { node: bound.index, text });
                 true
@@ -144,6 +146,7 @@ impl Trial<'_> {
                 recorded.is_ok() && !(continues && run.settings.budget.overrun_by(&total))
             }
         })?;
+        self.cell = Some(cell);
         recorded?;
         self.take_outcome(outcome, &route, usage);
         Ok(())

@@ -35,7 +35,7 @@ pub(super) struct Trial<'a> {
     pub denials: String,
     /// Readable besides the contract's paths; complete before the first process starts.
     pub extra_reads: Vec<PathBuf>,
-    cell: Option<Cell>,
+    pub cell: Option<Cell>,
 }
 
 impl<'a> Trial<'a> {

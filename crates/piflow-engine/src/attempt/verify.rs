@@ -1,7 +1,7 @@
 //! Looking at what the work left: artifacts, schema, sentinel, checks, the return and its verdict.
 
 use piflow_core::json_schema::Schema;
-use piflow_core::plan::{Check, Consequence, Severity, VerdictRule};
+use piflow_core::plan::{Check, Consequence, Severity, StepBody, VerdictRule};
 use piflow_core::record::{
     Artifact, AttemptKind, CheckResult, Files, SchemaViolation, entries_within,
 };
@@ -28,9 +28,7 @@ impl Trial<'_> {
             let name = self.bound.run.key(&path);
             match &found {
                 Ok(_) => present.push(path),
-                Err(why) if is_verifiable => {
-                    self.findings.missing.push(format!("the artifact `{name}` {why}"))
-                }
+                Err(why) if is_verifiable => self.findings.missing.push(lacking(&name, why)),
                 Err(_) => {}
             }
             self.attempt.artifacts.push(Artifact {
@@ -50,6 +48,23 @@ impl Trial<'_> {
             self.check_return();
         }
         self.apply_verdict_rule(&present);
+    }
+
+    /// What is wrong with each artifact that does not count yet, and that no later step writes.
+    pub(super) fn missing_artifacts(&self) -> Vec<String> {
+        let (bound, changes) = (self.bound, self.watch.changes());
+        let mut later = Vec::new();
+        for step in &bound.node.ops.steps {
+            later.extend(step.writes.iter().map(|text| bound.path(text)));
+            if let StepBody::Transform(transform) = &step.body {
+                let transform = bound.transform(transform);
+                later.extend(transform.targets().into_iter().map(|path| bound.absolute(path)));
+            }
+        }
+        let paths = bound.node.contract.artifacts.iter().map(|text| bound.path(text));
+        let own = paths.filter(|path| !later.contains(path));
+        own.filter_map(|path| Some(lacking(&path, &self.find_artifact(&path, &changes).err()?)))
+            .collect()
     }
 
     pub(super) fn check(&self, check: &Check) -> CheckResult {
@@ -212,4 +227,8 @@ impl Trial<'_> {
             (rejection, _) => self.findings.rejection = rejection,
         }
     }
+}
+
+fn lacking(artifact: &str, why: &str) -> String {
+    format!("the artifact `{artifact}` {why}")
 }

@@ -86,6 +86,11 @@ pub fn check_agents(request: &Request) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(EngineError::NotReady(problems)) }
 }
 
+/// The executor of the agent nodes that name none, if there are any.
+pub fn implied_executor(request: &Request) -> Option<piflow_core::plan::Executor> {
+    router(request).implied_executor(&request.plan)
+}
+
 fn router(request: &Request) -> Router {
     let settings = &request.settings;
     let defaults = Defaults {

@@ -43,7 +43,7 @@ impl Endpoint {
                     Trust::Template => (&host.cwd, Vec::new(), host.confinement.clone()),
                     Trust::User { workspace } => {
                         let unjailed = Confinement { full_access: true, ..Confinement::default() };
-                        (workspace, secret_variables(), unjailed)
+                        (workspace, Secrets::from_environment().variables(), unjailed)
                     }
                 };
                 let cwd = cwd.as_ref().map(|cwd| expander.text(cwd, false, &[])).transpose()?;
@@ -137,16 +137,6 @@ fn looks_random(value: &str) -> bool {
         let digits = run.bytes().filter(u8::is_ascii_digit).count();
         run.len() >= 16 && (1..run.len()).contains(&digits)
     })
-}
-
-/// An unjailed server inherits the environment but for these. It gets only the keys in its `env`.
-fn secret_variables() -> Vec<OsString> {
-    let known = Secrets::from_environment();
-    let is_secret = |(_, value): &(OsString, OsString)| {
-        let value = value.to_string_lossy();
-        known.mask(&value) != value
-    };
-    std::env::vars_os().filter(is_secret).map(|(name, _)| name).collect()
 }
 
 #[cfg(test)]

@@ -81,7 +81,7 @@ impl Cell {
             Err(ProcessError::NotStarted(why)) => return Ok(Exit::NotStarted(why)),
             started => started?,
         };
-        let socket = Arc::clone(&self.slot().socket);
+        let socket = Arc::clone(self.slot().socket());
         let _subscription = stop.subscribe(&socket);
         self.slot_mut().blank = self.jail().and_then(|jail| jail.blank().ok());
 
@@ -133,6 +133,7 @@ impl Cell {
         confirm: bool,
     ) -> Result<Started, ProcessError> {
         let file = find_program(launch).map_err(ProcessError::NotStarted)?;
+        Arc::clone(&self.pool).staff(self.slot_mut())?;
         let (ruleset, mut environment, loans) = match self.admit(launch, &file)? {
             Some(Admission { ruleset, environment, loans }) => (Some(ruleset), environment, loans),
             None => (None, env::vars_os().collect(), Loans::new()),
@@ -147,7 +148,7 @@ impl Cell {
         let stdin = stdin.as_ref().map_or(self.pool.no_input.as_fd(), AsFd::as_fd);
         let mut descriptors: Vec<BorrowedFd> = vec![stdin, stdout.as_fd(), stderr.as_fd()];
         descriptors.extend(ruleset.as_ref().map(AsFd::as_fd));
-        wire::send_start(&self.slot().socket, &command, &descriptors, confirm)
+        wire::send_start(self.slot().socket(), &command, &descriptors, confirm)
             .map_err(ProcessError::ReaperLost)?;
         Ok(Started { file, _loans: loans })
     }
@@ -210,7 +211,7 @@ impl Drop for Cell {
 impl Drop for ChildGuard {
     fn drop(&mut self) {
         let slot = self.cell.slot_mut();
-        wire::send_terminate(&slot.socket);
+        wire::send_terminate(slot.socket());
         // Without an answer the slot stays busy, and is not used again.
         let _ = slot.receive();
     }

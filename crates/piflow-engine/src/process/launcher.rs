@@ -56,13 +56,15 @@ impl Launcher {
     /// Starts reapers until this many are idle, without waiting for them to be ready.
     pub fn warm_up(&self, reapers: usize) {
         let missing = reapers.saturating_sub(lock(&self.0.idle).len());
-        // `cell` meets the same failure, and reports it.
-        for slot in (0..missing).map_while(|_| self.0.new_slot().ok()) {
+        // The first node meets the same failures, and reports them.
+        for mut slot in (0..missing).map_while(|_| self.0.new_slot().ok()) {
+            let _ = self.0.staff(&mut slot);
             lock(&self.0.idle).insert(0, slot);
         }
     }
 
-    /// A place for one attempt, with a clean private home and temporary folder.
+    /// A place for one attempt, with a clean private home and temporary folder. It costs no
+    /// process until it runs one.
     pub fn cell(&self, mut confinement: Confinement) -> Result<Cell, ProcessError> {
         confinement.full_access |= self.0.jail.is_none();
         let mut idle = std::iter::from_fn(|| lock(&self.0.idle).pop());
@@ -86,12 +88,14 @@ impl Pool {
         private::make_root(&self.private_root).map_err(no_folder)?;
         let numbers = || self.next_number.fetch_add(1, Ordering::Relaxed);
         let folder = PrivateFolder::claim(&self.private_root, numbers).map_err(no_folder)?;
-        let slot =
-            Slot::start(&self.program, folder, self.run_lock.as_ref().map(AsFd::as_fd)).map_err(
-                |source| ProcessError::ReaperNotStarted { program: self.program.clone(), source },
-            )?;
-        slot.folder.furnish().map_err(no_folder)?;
-        Ok(slot)
+        folder.furnish().map_err(no_folder)?;
+        Ok(Slot::new(folder))
+    }
+
+    pub fn staff(&self, slot: &mut Slot) -> Result<(), ProcessError> {
+        slot.staff(&self.program, self.run_lock.as_ref().map(AsFd::as_fd)).map_err(|source| {
+            ProcessError::ReaperNotStarted { program: self.program.clone(), source }
+        })
     }
 }
 

@@ -14,9 +14,9 @@ use super::wire::{self, Reply};
 use super::{ProcessError, reaper};
 use crate::jail::Blank;
 
+/// A private folder, and from its first process on a reaper.
 pub struct Slot {
-    reaper: Child,
-    pub socket: Arc<UnixStream>,
+    reaper: Option<Reaper>,
     pub folder: PrivateFolder,
     /// Made while the last process ran, when the driver had nothing else to do.
     pub blank: Option<Blank>,
@@ -24,41 +24,55 @@ pub struct Slot {
     pub busy: bool,
 }
 
+struct Reaper {
+    process: Child,
+    socket: Arc<UnixStream>,
+}
+
 impl Slot {
-    /// Does not wait for the reaper to be ready.
-    pub fn start(
-        program: &Path,
-        folder: PrivateFolder,
-        run_lock: Option<BorrowedFd>,
-    ) -> io::Result<Self> {
+    pub fn new(folder: PrivateFolder) -> Self {
+        Self { reaper: None, folder, blank: None, busy: false }
+    }
+
+    /// Starts the reaper unless there is one. Does not wait for it to be ready.
+    pub fn staff(&mut self, program: &Path, run_lock: Option<BorrowedFd>) -> io::Result<()> {
+        if self.reaper.is_some() {
+            return Ok(());
+        }
         let (socket, theirs) = UnixStream::pair()?;
-        let locks: Vec<BorrowedFd> = run_lock.into_iter().chain([folder.lock()]).collect();
+        let locks: Vec<BorrowedFd> = run_lock.into_iter().chain([self.folder.lock()]).collect();
         wire::send_hold(&socket, &locks)?;
-        let reaper = Command::new(program)
+        let process = Command::new(program)
             .arg0(reaper::NAME)
-            .arg(&folder.path)
+            .arg(&self.folder.path)
             .env_clear()
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Self { reaper, socket: Arc::new(socket), folder, blank: None, busy: false })
+        self.reaper = Some(Reaper { process, socket: Arc::new(socket) });
+        Ok(())
+    }
+
+    pub fn socket(&self) -> &Arc<UnixStream> {
+        &self.reaper.as_ref().expect("bug: a slot was used without a reaper").socket
     }
 
     pub fn receive(&mut self) -> Result<Reply, ProcessError> {
-        let reply = Reply::receive(&self.socket).map_err(ProcessError::ReaperLost)?;
+        let reply = Reply::receive(self.socket()).map_err(ProcessError::ReaperLost)?;
         self.busy = matches!(reply, Reply::Started);
         Ok(reply)
     }
 
+    /// False if its reaper has died.
     pub fn is_alive(&mut self) -> bool {
-        matches!(self.reaper.try_wait(), Ok(None))
+        self.reaper.as_mut().is_none_or(|it| matches!(it.process.try_wait(), Ok(None)))
     }
 
     /// Tells the reaper to end what it runs, clean up and exit.
     pub fn dismiss(&self) {
         // This fails only if it has gone already.
-        let _ = self.socket.shutdown(Shutdown::Both);
+        let _ = self.reaper.as_ref().map(|it| it.socket.shutdown(Shutdown::Both));
     }
 }
 
@@ -66,9 +80,9 @@ impl Drop for Slot {
     fn drop(&mut self) {
         self.dismiss();
         // Waiting fails only if the reaper is gone already.
-        let _ = self.reaper.wait();
+        let _ = self.reaper.as_mut().map(|it| it.process.wait());
         if self.folder.is_in_place() {
-            // The reaper was killed. If this fails too, the next owner empties the folder.
+            // No reaper has removed it. If this fails, the next owner empties the folder.
             let _ = private::remove(&self.folder.path);
         }
     }

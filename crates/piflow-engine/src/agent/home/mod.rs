@@ -76,6 +76,11 @@ pub fn read_json(path: &Path) -> Result<Value, String> {
     parsed.map_err(|error| unreadable(path, error))
 }
 
+/// Local servers take keys such as "not-needed", which must not be masked as words.
+pub fn is_placeholder(key: &str) -> bool {
+    key.len() < 20 && !key.contains(|c: char| c.is_ascii_digit())
+}
+
 pub fn unreadable(path: &Path, error: impl Display) -> String {
     format!("cannot read {}: {error}", path.display())
 }

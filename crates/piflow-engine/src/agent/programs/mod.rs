@@ -8,7 +8,7 @@ mod setup;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use piflow_core::plan::{BUILTIN_TOOLS, Executor, Thinking};
 use serde_json::Value;
@@ -85,21 +85,26 @@ pub struct Invocation<'a> {
     pub resume: Option<&'a str>,
 }
 
-pub fn of(executor: Executor) -> &'static dyn Program {
+/// `None` for the executor that is part of Piflow.
+pub fn of(executor: Executor) -> Option<&'static dyn Program> {
     match executor {
-        Executor::Pi => &pi::Pi,
-        Executor::ClaudeCode => &claude::ClaudeCode,
-        Executor::Codex => &codex::Codex,
+        Executor::Pi => Some(&pi::Pi),
+        Executor::ClaudeCode => Some(&claude::ClaudeCode),
+        Executor::Codex => Some(&codex::Codex),
+        Executor::Builtin => None,
     }
 }
 
 pub fn check_installed(program: &dyn Program) -> Result<(), String> {
     let (name, package) = (program.name(), program.package());
     let missing = || format!("`{name}` is not on PATH; install it with `npm install -g {package}`");
+    program.check_version(&find_on_path(name).ok_or_else(missing)?)
+}
+
+pub fn find_on_path(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut candidates = std::env::split_paths(&path).map(|folder| folder.join(name));
-    program
-        .check_version(&candidates.find(|it| crate::jail::is_executable(it)).ok_or_else(missing)?)
+    candidates.find(|it| crate::jail::is_executable(it))
 }
 
 /// The text of a string, of a list of content blocks, or of a tool result, abridged or not.
@@ -148,7 +153,11 @@ fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
-fn items(list: &Value) -> &[Value] {
+pub fn keys(object: &Value) -> impl Iterator<Item = &str> {
+    object.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str))
+}
+
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 

@@ -4,7 +4,7 @@
 mod tests;
 mod tiers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -13,6 +13,7 @@ use piflow_core::plan::{Agent, Executor, ModelChoice, Node, Plan, Thinking};
 use serde::Serialize;
 
 pub use self::tiers::{Tiers, TiersError};
+use super::builtin;
 use super::programs::{self, PiConfig};
 
 /// What the command line chose for the run.
@@ -33,6 +34,8 @@ pub struct Router {
     tiers: Result<Tiers, TiersError>,
     /// Read when the first node needs it.
     pi: OnceLock<Result<PiConfig, String>>,
+    /// For a node that names none.
+    usual_executor: OnceLock<Executor>,
 }
 
 /// What is `None` here is left to the agent program.
@@ -42,7 +45,7 @@ pub struct Route {
     pub provider: Option<String>,
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
-    /// With no `model`, the one that pi's settings name. Changing it there reruns the node.
+    /// With no `model`, the one that the settings name. Changing it there reruns the node.
     pub default_model: Option<String>,
 }
 
@@ -76,7 +79,12 @@ impl Defaults {
 
 impl Router {
     pub fn load(piflow_home: &Path, defaults: Defaults) -> Self {
-        Self { defaults, tiers: Tiers::read(piflow_home), pi: OnceLock::new() }
+        Self {
+            defaults,
+            tiers: Tiers::read(piflow_home),
+            pi: OnceLock::new(),
+            usual_executor: OnceLock::new(),
+        }
     }
 
     pub fn route(
@@ -91,9 +99,8 @@ impl Router {
         let mut route = Route { executor, provider: None, model, thinking, default_model: None };
         let (own, of_run) = (agent.provider.as_deref(), self.defaults.provider.as_deref());
         let provider = match executor {
-            Executor::Pi => {
-                let pi = self.pi.get_or_init(PiConfig::read).as_ref();
-                let pi = pi.map_err(|problem| cannot_run(node_id, problem.clone()))?;
+            Executor::Pi | Executor::Builtin => {
+                let pi = self.pi_config().map_err(|problem| cannot_run(node_id, problem))?;
                 let listing = route.model.as_deref().map_or(Vec::new(), |it| pi.listing(it));
                 // An escalation's model may be one that the node's own provider does not have.
                 let own = own.filter(|own| {
@@ -101,6 +108,19 @@ impl Router {
                 });
                 let listed = of_run.filter(|it| listing.contains(it)).or(listing.first().copied());
                 let provider = own.or(listed).or(of_run);
+                // With no model to be had, `check_programs` says how to get one.
+                if executor == Executor::Builtin
+                    && let Ok((provider, model)) =
+                        builtin::choose_model(pi, provider, route.model.as_deref())
+                {
+                    let place = if route.model.is_some() {
+                        &mut route.model
+                    } else {
+                        &mut route.default_model
+                    };
+                    *place = Some(model);
+                    return Ok(Route { provider: Some(provider), ..route });
+                }
                 if route.model.is_none() {
                     route.default_model = pi.default_model(provider).map(String::from);
                 }
@@ -141,13 +161,26 @@ impl Router {
         errors
     }
 
-    /// Finds agent programs that are missing, too old, or unable to keep to a node's tools. Starts
-    /// nothing.
+    /// Finds agent programs that are missing, too old, or unable to keep to a node's tools, and
+    /// built-in agents without a model or a key. Starts nothing.
     pub fn check_programs(&self, plan: &Plan) -> Vec<RouteError> {
         let (mut checked, mut errors) = (Vec::new(), Vec::new());
+        let mut reported = BTreeSet::new();
         for (node, agent) in agents(plan).filter(|(node, _)| node.round.is_none()) {
             let executor = self.executor(&node.id, agent);
-            let program = programs::of(executor);
+            let Some(program) = programs::of(executor) else {
+                let escalation = node.recovery.escalate.as_ref().map(|it| &it.model);
+                let routes = [None, escalation].map(|model| self.route(&node.id, agent, model));
+                for route in routes.iter().flatten() {
+                    if let Err(problem) =
+                        self.pi_config().and_then(|pi| builtin::Model::find(pi, route))
+                        && reported.insert(problem.clone())
+                    {
+                        errors.push(cannot_run(&node.id, problem));
+                    }
+                }
+                continue;
+            };
             let tools: Vec<_> = agent.tools.allow.iter().map(ToString::to_string).collect();
             let mut problems = vec![program.check_tools(&tools)];
             if !checked.contains(&executor) {
@@ -160,9 +193,25 @@ impl Router {
         errors
     }
 
+    /// The executor of the nodes that nothing gives one, if the plan has such nodes.
+    pub fn implied_executor(&self, plan: &Plan) -> Option<Executor> {
+        let mut unnamed =
+            agents(plan).filter(|(node, it)| self.named_executor(&node.id, it).is_none());
+        unnamed.next().map(|(node, agent)| self.executor(&node.id, agent))
+    }
+
+    fn pi_config(&self) -> Result<&PiConfig, String> {
+        self.pi.get_or_init(PiConfig::read).as_ref().map_err(String::clone)
+    }
+
     fn executor(&self, node_id: &str, agent: &Agent) -> Executor {
+        let usual = || *self.usual_executor.get_or_init(usual_executor);
+        self.named_executor(node_id, agent).unwrap_or_else(usual)
+    }
+
+    fn named_executor(&self, node_id: &str, agent: &Agent) -> Option<Executor> {
         let chosen = self.defaults.node_executors.get(node_id).copied();
-        chosen.or(self.defaults.executor).or(agent.executor).unwrap_or(Executor::Pi)
+        chosen.or(self.defaults.executor).or(agent.executor)
     }
 
     fn model(
@@ -180,7 +229,9 @@ impl Router {
             ModelChoice::Default => of_run,
             ModelChoice::Model(model) => Some(model.clone()),
             ModelChoice::Tier(tier) => match self.tier(executor, tier) {
-                None if executor == Executor::Pi => return Err(self.unusable(node_id, tier)),
+                None if matches!(executor, Executor::Pi | Executor::Builtin) => {
+                    return Err(self.unusable(node_id, tier));
+                }
                 model => model.or(of_run),
             },
             ModelChoice::TierOrModel(name) => match self.tier(executor, name) {
@@ -193,7 +244,7 @@ impl Router {
     fn tier(&self, executor: Executor, name: &str) -> Option<String> {
         let tiers = self.tiers.as_ref().ok().filter(|tiers| tiers.active)?;
         let own = match executor {
-            Executor::Pi => &tiers.tiers,
+            Executor::Pi | Executor::Builtin => &tiers.tiers,
             Executor::ClaudeCode => &tiers.claude,
             Executor::Codex => &tiers.codex,
         };
@@ -233,10 +284,14 @@ impl Route {
     }
 }
 
+pub fn usual_executor() -> Executor {
+    if programs::find_on_path("pi").is_some() { Executor::Pi } else { Executor::Builtin }
+}
+
 /// Whether a model that was not chosen for this executor can run on it.
 fn is_for(executor: Executor, model: &str) -> bool {
     match executor {
-        Executor::Pi => true,
+        Executor::Pi | Executor::Builtin => true,
         Executor::ClaudeCode => {
             let alias = model.trim_end_matches("[1m]");
             model.starts_with("claude-") || ["fable", "opus", "sonnet", "haiku"].contains(&alias)

@@ -13,7 +13,7 @@ fn router(tiers: Value, defaults: Defaults) -> Router {
     }}"#;
     write("models.json", models.into());
     let pi = OnceLock::from(PiConfig::read_from(home.path().into()));
-    Router { pi, ..Router::load(home.path(), defaults) }
+    Router { pi, usual_executor: Executor::Pi.into(), ..Router::load(home.path(), defaults) }
 }
 
 fn tiers() -> Value {

@@ -12,9 +12,8 @@ use piflow_core::usage::Usage;
 use serde_json::{Value, json};
 
 use self::lines::{Line, Lines, MAX_LINE_BYTES};
-pub use self::log::abridge_result;
-use self::log::{Log, clip};
-use self::repeats::Repeats;
+pub use self::log::{Log, abridge_result, clip};
+pub use self::repeats::Repeats;
 use super::home::Login;
 use super::programs::{Facts, Program, Verdict};
 use super::transcript::{Entry, describe_call};
@@ -27,8 +26,8 @@ const MAX_TEXT_BYTES: usize = 16 << 20;
 /// About what the stamps add to a line.
 const MIN_TEXT_LINE_BYTES: usize = 80;
 const MAX_TEXT_LINE_BYTES: usize = 8192;
-const MAX_MESSAGE_BYTES: usize = 2000;
-const MAX_ACTIVITY_BYTES: usize = 160;
+pub const MAX_MESSAGE_BYTES: usize = 2000;
+pub const MAX_ACTIVITY_BYTES: usize = 160;
 
 pub struct Watch<'a> {
     stdout: Lines,
@@ -279,7 +278,7 @@ impl Reader<'_> {
 }
 
 /// Adds a line to a text of which only the end is kept.
-fn append_to_tail(tail: &mut String, line: &str) {
+pub fn append_to_tail(tail: &mut String, line: &str) {
     tail.extend([line, "\n"]);
     tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(MAX_MESSAGE_BYTES)));
 }

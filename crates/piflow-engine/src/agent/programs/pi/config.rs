@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::providers;
 use crate::agent::home::{self, LoginFormat, pick, read_json};
 use crate::agent::programs::facts::Price;
-use crate::agent::programs::{Setup, items};
+use crate::agent::programs::{Setup, items, keys};
 use crate::agent::{Route, Setback, failed_to};
 use crate::secrets::is_secret_name;
 
@@ -34,10 +34,10 @@ const DEFAULT_CONTEXT_WINDOW: u64 = 128_000;
 
 #[derive(Default)]
 pub struct PiConfig {
-    folder: PathBuf,
-    settings: Value,
-    models: Value,
-    auth: Value,
+    pub folder: PathBuf,
+    pub settings: Value,
+    pub models: Value,
+    pub auth: Value,
 }
 
 impl PiConfig {
@@ -211,9 +211,7 @@ fn resolve_key(
         *value = setup.fetch_key(command, file)?.replace('$', "$$").replace('!', "$!");
         return Ok(());
     }
-    // Local servers take placeholders such as "not-needed", which must not be masked as words.
-    let is_placeholder = value.len() < 20 && !value.contains(|c: char| c.is_ascii_digit());
-    if is_secret && !is_placeholder && !value.contains('$') {
+    if is_secret && !home::is_placeholder(value) && !value.contains('$') {
         setup.call.secrets.add(value);
     }
     for after in value.replace("$$", "").split('$').skip(1) {
@@ -222,8 +220,4 @@ fn resolve_key(
         if is_secret { setup.pass_key(name) } else { setup.pass(&[name]) }
     }
     Ok(())
-}
-
-fn keys(object: &Value) -> impl Iterator<Item = &str> {
-    object.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str))
 }

@@ -1,0 +1,182 @@
+//! Why a request brought no usable response, and whether to send it again.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use piflow_core::usage::Usage;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::Model;
+use crate::agent::stream::{MAX_MESSAGE_BYTES, clip};
+use crate::agent::{self, Cause, Ending};
+use crate::{clock, http};
+
+/// A longer wait is left to the scheduler, where it holds no worker and uses no node's time.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// As Anthropic, OpenAI, vLLM, OpenRouter and llama.cpp put it.
+const TOO_LONG: [&str; 6] = [
+    "prompt is too long",
+    "request_too_large",
+    "context_length_exceeded",
+    "maximum context length",
+    "exceeds the context window",
+    "exceed_context_size_error",
+];
+
+pub struct Failure {
+    pub message: String,
+    pub trouble: Trouble,
+    /// Present if the model had begun to answer.
+    pub spent: Option<Usage>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Trouble {
+    Passing {
+        retry_after: Option<Duration>,
+    },
+    /// The request does not fit the context window.
+    TooLong,
+    Lasting(Cause),
+    /// The attempt's own limits.
+    Ended(Ending),
+}
+
+pub struct Retry {
+    most: u32,
+    first_wait: Duration,
+}
+
+impl Retry {
+    /// From `retry` in pi's settings.
+    pub fn read(settings: &Value) -> Self {
+        let most = settings["maxRetries"].as_u64().and_then(|it| it.try_into().ok()).unwrap_or(3);
+        Self {
+            most: if settings["enabled"] == false { 0 } else { most },
+            first_wait: Duration::from_millis(settings["baseDelayMs"].as_u64().unwrap_or(1000)),
+        }
+    }
+
+    /// The pause before another request, after `retries` of them. `None` to give up.
+    pub fn wait(&self, retries: u32, asked: Option<Duration>) -> Option<Duration> {
+        let doubled =
+            self.first_wait.saturating_mul(2u32.saturating_pow(retries)).min(LONGEST_WAIT);
+        let wait = asked.unwrap_or(doubled);
+        // Nodes that were refused together should not all come back together.
+        (retries < self.most && wait <= LONGEST_WAIT)
+            .then(|| wait.mul_f64(1.0 + fastrand::f64() / 4.0))
+    }
+}
+
+/// What the scheduler is told about passing trouble that the loop has given up on.
+pub fn cause_after(retry_after: Option<Duration>) -> Cause {
+    retry_after.filter(|wait| *wait > LONGEST_WAIT).map_or(Cause::Infra, |wait| {
+        let wait = u64::try_from(wait.as_millis()).unwrap_or(u64::MAX);
+        Cause::UsageLimit { resets_at_ms: clock::now().saturating_add(wait) }
+    })
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>, trouble: Trouble) -> Self {
+        Self { message: message.into(), trouble, spent: None }
+    }
+
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::new(message, Trouble::Passing { retry_after: None })
+    }
+
+    pub fn of(error: genai::Error, model: &Model) -> Self {
+        let server = http::origin(&model.url);
+        match error {
+            genai::Error::HttpError { status, body, headers, .. } => {
+                let mut failure = Self::refusal(Some(status.as_u16().into()), &body, &headers);
+                if status == reqwest::StatusCode::UNAUTHORIZED {
+                    failure.message += &format!(" (check {})", model.key_source);
+                } else if status == reqwest::StatusCode::NOT_FOUND {
+                    failure.message +=
+                        &format!(" (check the base URL, and that {server} has `{}`)", model.id);
+                }
+                failure
+            }
+            genai::Error::ChatResponse { body, .. } => {
+                Self::refusal(body["code"].as_u64(), &body.to_string(), &HeaderMap::new())
+            }
+            genai::Error::WebStream { error, .. } => match error.downcast::<genai::Error>() {
+                Ok(inner) => Self::of(*inner, model),
+                Err(error) => {
+                    let cause = error.downcast_ref().map_or_else(|| error.to_string(), http::cause);
+                    Self::passing(format!("the connection to {server} failed: {cause}"))
+                }
+            },
+            // This is also how a failed response of the Responses API arrives.
+            genai::Error::StreamParse { serde_error, .. } => {
+                Self::passing(format!("{server} broke off its response: {serde_error}"))
+            }
+            other => Self::new(other.to_string(), Trouble::Lasting(Cause::Other)),
+        }
+    }
+
+    /// An error in the provider's words. One inside a stream may have no status.
+    fn refusal(status: Option<u64>, body: &str, headers: &HeaderMap) -> Self {
+        let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+        let error = parsed.get("error").unwrap_or(&parsed);
+        let words = error["message"].as_str().or(error.as_str()).unwrap_or(body.trim());
+        let status_of =
+            |text: &str| status.map_or(text.into(), |status| format!("{status}: {text}"));
+        let whole = status_of(clip(body, MAX_MESSAGE_BYTES));
+        let now = Timestamp::now();
+        let trouble = match agent::failure::cause(&whole, now, &TimeZone::system()) {
+            _ if TOO_LONG.iter().any(|words| whole.contains(words)) => Trouble::TooLong,
+            Cause::Infra => Trouble::Passing { retry_after: retry_after(headers, now) },
+            cause @ (Cause::UsageLimit { .. } | Cause::Other) => Trouble::Lasting(cause),
+        };
+        Self::new(status_of(words), trouble)
+    }
+}
+
+/// `Retry-After` is seconds or a date. OpenAI adds a header in milliseconds.
+fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name, unit: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
+    };
+    let date = || {
+        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+        let then = parser.parse_timestamp(header("retry-after")?).ok()?;
+        Some(then.duration_since(now).try_into().unwrap_or_default())
+    };
+    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_in_each_of_its_forms() {
+        let now = "2027-03-01T10:00:00Z".parse().unwrap();
+        for (name, value, millis) in [
+            ("retry-after", "9", Some(9000)),
+            ("retry-after-ms", "250", Some(250)),
+            ("retry-after", "Mon, 01 Mar 2027 10:00:30 GMT", Some(30_000)),
+            ("retry-after", "Mon, 01 Mar 2027 09:00:00 GMT", Some(0)),
+            ("retry-after", "-1", None),
+            ("retry-after", "soon", None),
+        ] {
+            let headers = http::headers(vec![(name.into(), value.into())]).unwrap();
+            assert_eq!(retry_after(&headers, now), millis.map(Duration::from_millis), "{value}");
+        }
+    }
+
+    #[test]
+    fn a_wait_is_never_shorter_than_the_server_asked() {
+        let retry = Retry::read(&Value::Null);
+        let asked = Duration::from_secs(9);
+        assert!(retry.wait(0, Some(asked)).unwrap() >= asked);
+        assert!(retry.wait(2, None).unwrap() >= Duration::from_secs(4));
+        assert_eq!((retry.wait(3, None), retry.wait(0, Some(asked * 100))), (None, None));
+        assert!(matches!(cause_after(Some(asked * 100)), Cause::UsageLimit { .. }));
+    }
+}
