@@ -251,3 +251,28 @@ fn a_registry_cannot_aim_a_transform_at_another_nodes_file() {
     project.run(&[]).exits(1).says("`data.txt` is not this node's to write");
     assert_eq!(project.artifact("data.txt"), r#"{"a":1}"#);
 }
+
+#[test]
+fn a_scope_over_the_workspace_reaches_no_run_folder() {
+    let project = Project::new();
+    project.write("src/lib", "").write("out/earlier/result", "kept").task(
+        "a",
+        &[],
+        "echo a > a.txt",
+    );
+    let script =
+        "for file in a.txt ../earlier/result ../../src/lib; do echo b > $file; done; echo > b.txt";
+    project.task_with("b", &["a"], script, json!({"contract": {"owns": ["{{WORKSPACE}}/**"]}}));
+    std::fs::rename(project.root.join(TEMPLATE), project.root.join("flow")).unwrap();
+    project.piflowctl(&["run", "flow", "--run", "now"]).exits(0);
+    let contents =
+        ["out/now/a.txt", "out/earlier/result", "src/lib"].map(|path| project.read(path));
+    assert_eq!(contents, ["a\n", "kept", "b\n"]);
+}
+
+#[test]
+fn a_project_may_be_the_home_folder() {
+    let mut project = Project::new();
+    project.home = project.root.clone();
+    project.task("a", &[], "echo > a.txt").run(&[]).exits(0);
+}

@@ -122,15 +122,18 @@ impl<'b> Reach<'b> {
             }
         }
         let record = run.folder.root().join(RECORD_FOLDER);
+        let all_runs =
+            run.folder.root().parent().filter(|it| it.ends_with("runs") || it.ends_with("out"));
         Ok(Confinement {
             read,
             write: self.granted().map(|it| to_path(&it.path).into_owned()).collect(),
-            protected: vec![
-                record,
-                run.plan.folder.clone(),
-                node.origin.template.clone(),
-                run.home.clone(),
-            ],
+            protected: vec![record, run.plan.folder.clone(), node.origin.template.clone()],
+            // A scope over the workspace must reach neither siblings' files nor other runs.
+            fenced: [run.folder.root(), &run.home]
+                .into_iter()
+                .chain(all_runs)
+                .map(Into::into)
+                .collect(),
             env: node.contract.env.clone(),
             full_access: node.contract.full_access,
         })

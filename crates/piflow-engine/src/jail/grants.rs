@@ -60,7 +60,7 @@ impl Scope {
     }
 
     pub(super) fn reach(&self, extra_reads: &[PathBuf], hidden: &[PathBuf]) -> Reach {
-        let Confinement { read, write, protected, .. } = &self.confinement;
+        let Confinement { read, write, protected, fenced, .. } = &self.confinement;
         let mut places: Vec<Place> = write.iter().filter_map(|path| locate(path)).collect();
         let mut barriers = with_real_paths(protected.clone());
         barriers.extend_from_slice(hidden);
@@ -71,6 +71,8 @@ impl Scope {
         barriers.extend_from_slice(&self.guarded);
         let mut grants = Vec::new();
         for path in writable {
+            let inside = fenced.iter().filter(|folder| *folder != path && folder.starts_with(path));
+            let barriers: Vec<_> = barriers.iter().chain(inside).cloned().collect();
             grant_around(path, &barriers, Access::Write, &mut grants);
         }
         places.extend(read.iter().chain(extra_reads).filter_map(|path| locate(path)));

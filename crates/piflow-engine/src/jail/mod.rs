@@ -51,6 +51,8 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     /// Never writable. A granted folder that contains one is split into its other entries.
     pub protected: Vec<PathBuf>,
+    /// Writable only where `write` names them or a path inside them, never through a folder above.
+    pub fenced: Vec<PathBuf>,
     /// Variables to pass on, besides the allowlist.
     pub env: Vec<String>,
     pub full_access: bool,
