@@ -5,7 +5,7 @@ set -eu
 export LC_ALL=C
 
 git -C "$1" -c core.quotePath=false -c log.showRoot=true log --no-show-signature --no-renames \
-  --max-count=1000 --name-only --format= "$2" -- >"$TMPDIR/paths"
+	--max-count=1000 --name-only --format= "$2" -- >"$TMPDIR/paths"
 awk 'length { count[$0]++ } END { for (path in count) print count[path] "\t" path }' \
-  "$TMPDIR/paths" >"$TMPDIR/counts"
+	"$TMPDIR/paths" >"$TMPDIR/counts"
 sort "$TMPDIR/counts" >churn/changes.tsv
