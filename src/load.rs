@@ -14,7 +14,7 @@ use crate::terminal::{Style, complain, plain};
 /// The arguments that say which plan a command is about.
 #[derive(clap::Args)]
 pub struct TemplateArgs {
-    /// The template's folder, which holds meta.json
+    /// The template's folder, which holds meta.json; or a flow's file or name
     #[arg(value_name = "TEMPLATE")]
     pub folder: PathBuf,
     /// The folder that {{WORKSPACE}} stands for [default: the one that holds the template's

@@ -4,6 +4,7 @@ mod commands;
 mod diagnostics;
 mod driving;
 mod error;
+mod flows;
 mod load;
 mod render;
 mod runs;

@@ -1,16 +1,18 @@
 //! `piflowctl check`
 
 use piflow_core::json;
-use piflow_spec::diagnostic::Level;
+use piflow_core::plan::Plan;
+use piflow_spec::diagnostic::{Diagnostic, Level};
 use piflow_spec::template::Compiled;
 use serde_json::json;
 
 use crate::diagnostics::{self, count};
 use crate::error::{CommandResult, Exit};
+use crate::flows::Servers;
 use crate::load::TemplateArgs;
 use crate::terminal::{Style, plain, say};
 
-/// Report every mistake in a template, without running or changing anything
+/// Report every mistake in a template, a flow or a folder of flows, without running or changing anything
 #[derive(clap::Args)]
 pub struct CheckArgs {
     #[command(flatten)]
@@ -18,25 +20,54 @@ pub struct CheckArgs {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
+    /// Do not start a flow's MCP servers to check its tools and their arguments
+    #[arg(long)]
+    offline: bool,
 }
 
 pub fn check(args: CheckArgs) -> CommandResult {
+    let (target, servers) =
+        (&args.template, if args.offline { Servers::LeaveAlone } else { Servers::Ask });
+    let flows = match target.flow_file() {
+        _ if target.is_flow_folder() => {
+            target.project(None)?.compile_folder(&target.folder, servers)
+        }
+        Some(file) => vec![target.project(None)?.compile(&file, servers)],
+        None => return check_template(&args),
+    };
+    let diagnostics: Vec<_> = flows.iter().flat_map(|it| it.diagnostics.iter().cloned()).collect();
+    let plans: Vec<_> = flows.iter().map(|it| it.plan.as_ref()).collect();
+    Ok(report(&plans, &diagnostics, flows.iter().map(|it| it.omitted).sum(), &args))
+}
+
+fn check_template(args: &CheckArgs) -> CommandResult {
     let Compiled { plan, outline, mut diagnostics, omitted } = args.template.compile()?;
     if let (Some(plan), Some(outline)) = (&plan, outline) {
         diagnostics.extend(outline.staleness(&plan.folder));
     }
     let plan = plan.filter(|_| diagnostics.iter().all(|it| it.level == Level::Warning));
+    Ok(report(&[plan.as_ref()], &diagnostics, omitted, args))
+}
+
+/// A plan is absent where its source was refused.
+fn report(
+    plans: &[Option<&Plan>],
+    diagnostics: &[Diagnostic],
+    omitted: usize,
+    args: &CheckArgs,
+) -> Exit {
+    let is_ok = plans.iter().all(Option::is_some);
     if args.json {
-        let diagnostics = diagnostics::with_short_paths(&diagnostics);
-        let report = json!({"ok": plan.is_some(), "diagnostics": diagnostics, "omitted": omitted});
+        let diagnostics = diagnostics::with_short_paths(diagnostics);
+        let report = json!({"ok": is_ok, "diagnostics": diagnostics, "omitted": omitted});
         say!("{}", json::pretty(&report).trim_end());
     } else {
-        diagnostics::print(&diagnostics, omitted);
-        if let Some(plan) = &plan {
-            let (nodes, stages) = (count(plan.nodes.len(), "node"), plan.stages().count());
+        diagnostics::print(diagnostics, omitted);
+        for plan in plans.iter().flatten() {
+            let nodes = count(plan.nodes.len(), if plan.flow.is_some() { "step" } else { "node" });
             let (ok, name) = (Style::Good.on_stdout("ok"), plain(&plan.name));
-            say!("{ok}: {name} has {nodes} in {}", count(stages, "stage"));
+            say!("{ok}: {name} has {nodes} in {}", count(plan.stages().count(), "stage"));
         }
     }
-    Ok(if plan.is_some() { Exit::Ok } else { Exit::Failed })
+    if is_ok { Exit::Ok } else { Exit::Failed }
 }

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use piflow_core::json;
-use piflow_core::plan::{Node, Plan};
+use piflow_core::plan::{Node, Plan, Work};
 use serde_json::{Value, json};
 
 use crate::diagnostics::count;
 use crate::error::{CommandResult, Exit};
+use crate::flows::Servers;
 use crate::load::TemplateArgs;
 use crate::terminal::{plain, say};
 
@@ -25,7 +26,10 @@ pub struct ExtractArgs {
 }
 
 pub fn extract(args: ExtractArgs) -> CommandResult {
-    let plan = args.template.load()?.plan;
+    let plan = match args.template.flow_file() {
+        Some(file) => args.template.project(None)?.load(&file, Servers::LeaveAlone)?,
+        None => args.template.load()?.plan,
+    };
     let text = if args.json {
         json::pretty(&graph(&plan))
     } else if args.mermaid {
@@ -46,8 +50,17 @@ fn stages(plan: &Plan) -> String {
     let profile = plan.profile.as_ref().map(|it| format!(" (profile {it})")).unwrap_or_default();
     let title = format!("{}{profile}: {nodes} in {}", plan.name, count(stages, "stage"));
     let width = stages.to_string().len();
-    let line =
-        |(index, stage)| format!("  {:>width$}  {}\n", index + 1_usize, ids(stage).join(", "));
+    let name = |node: &Node| match node.call() {
+        Some(call) => format!("{} ({})", node.id, plain(&call.address)),
+        None => node.id.clone(),
+    };
+    let line = |(index, stage): (usize, &[Node])| {
+        format!(
+            "  {:>width$}  {}\n",
+            index + 1,
+            stage.iter().map(name).collect::<Vec<_>>().join(", ")
+        )
+    };
     format!("{}\n{}", plain(&title), plan.stages().enumerate().map(line).collect::<String>())
 }
 
@@ -58,7 +71,12 @@ fn graph(plan: &Plan) -> Value {
             "label": node.label,
             "phase": node.phase,
             "stage": node.stage + 1,
-            "kind": if node.agent().is_some() { "agent" } else { "programmatic" },
+            "kind": match node.work {
+                Work::Agent(_) => "agent",
+                Work::Programmatic => "programmatic",
+                Work::Call(_) => "step",
+            },
+            "tool": node.call().map(|call| &call.address),
             "asks": node.question.is_some(),
             "runsIfFailed": node.round.as_ref().map(|round| &round.after),
             "artifacts": node.contract.artifacts,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use piflow_core::record::NodeIx;
 use piflow_core::text::shorten;
 use piflow_engine::agent::transcript::{self, Entry};
+use piflow_engine::flow::shown_output;
 use piflow_engine::folder::{RunFolder, Snapshot};
 
 use crate::driving;
@@ -49,6 +50,7 @@ pub fn logs(args: LogsArgs) -> CommandResult {
         {
             return Err(CommandError::failed(format!("`{id}` has no attempt {number}")));
         }
+        show_calls(&folder, &run, id);
         match args.attempt.or(latest) {
             Some(number) if args.raw => {
                 lines(&folder.attempt(id, number).join("events.jsonl"))
@@ -59,6 +61,26 @@ pub fn logs(args: LogsArgs) -> CommandResult {
         }
     }
     Ok(Exit::Ok)
+}
+
+/// What a flow's step sent, and where the logs of its child runs are.
+fn show_calls(folder: &RunFolder, run: &Snapshot, id: &str) {
+    let step = run.state.history.pinned.as_ref().and_then(|pinned| pinned.plan.node(id)?.call());
+    let Some(step) = step else { return };
+    for (item, args) in run
+        .state
+        .history
+        .node(id)
+        .calls
+        .iter()
+        .filter_map(|(item, it)| Some((item, it.args.as_ref()?)))
+    {
+        let name = if step.for_each.is_some() { format!("{id}.{item}") } else { id.into() };
+        say!("[{name}] > {}", plain(&format!("{} {args}", step.address)));
+        if step.tool.is_child_run() {
+            say!("[{name}] see: piflowctl logs {}", runs::typed(&folder.root().join(&name)));
+        }
+    }
 }
 
 fn show(folder: &RunFolder, run: &Snapshot, node: NodeIx, number: u32) {
@@ -84,6 +106,9 @@ fn show(folder: &RunFolder, run: &Snapshot, node: NodeIx, number: u32) {
     for (step, log) in attempt.steps.iter().filter_map(|step| Some((step, step.log.as_ref()?))) {
         print(&format!("$ {}", step.name));
         lines(&record.join(log)).for_each(|line| print(&line));
+    }
+    if let Some(output) = shown_output(attempt).filter(|_| attempt.agent.is_none()) {
+        print(&format!("output: {output:#}"));
     }
     attempt.issues.iter().for_each(|issue| print(&format!("issue: {issue}")));
     print(&format!("attempt {number}: {}", driving::word(&attempt.verdict)));

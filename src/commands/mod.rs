@@ -1,23 +1,27 @@
 //! One file for each command: its arguments, then one function.
 
 mod add_node;
+mod audit;
 mod blueprint;
 mod cancel;
 mod check;
 mod completions;
 mod doctor;
 mod extract;
+mod flows;
 mod gc;
 mod inspect;
 mod logs;
 mod model;
 mod new;
 mod node;
+mod pause;
 mod reply;
 mod run;
 mod runs;
 mod schema;
 mod status;
+mod tools;
 
 use crate::error::CommandResult;
 
@@ -34,6 +38,11 @@ pub enum Command {
     Check(check::CheckArgs),
     Extract(extract::ExtractArgs),
     Inspect(inspect::InspectArgs),
+    Flows(flows::FlowsArgs),
+    Tools(tools::ToolsArgs),
+    Pause(pause::PauseArgs),
+    Unpause(pause::UnpauseArgs),
+    Audit(audit::AuditArgs),
     New(new::NewArgs),
     AddNode(Box<add_node::AddNodeArgs>),
     Blueprint(blueprint::BlueprintArgs),
@@ -57,6 +66,11 @@ impl Command {
             Self::Check(args) => check::check(args),
             Self::Extract(args) => extract::extract(args),
             Self::Inspect(args) => inspect::inspect(args),
+            Self::Flows(args) => flows::flows(args),
+            Self::Tools(args) => tools::tools(args),
+            Self::Pause(args) => pause::pause(args),
+            Self::Unpause(args) => pause::unpause(args),
+            Self::Audit(args) => audit::audit(args),
             Self::New(args) => new::new(args),
             Self::AddNode(args) => add_node::add_node(*args),
             Self::Blueprint(args) => blueprint::blueprint(args),

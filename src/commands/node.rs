@@ -55,6 +55,11 @@ pub fn node(args: NodeArgs) -> CommandResult {
     if args.stop {
         return stop(&folder, id);
     }
+    if run.state.history.pinned.as_ref().is_some_and(|pinned| pinned.plan.flow.is_some()) {
+        let hint =
+            format!("a failed one is tried again by: {}", driving::again(&run.pass().settings));
+        return Err(CommandError::failed("a flow's completed step never runs again").hint(hint));
+    }
     if args.resume && (vertex.config.programmatic || run.state.history.node(id).attempts.is_empty())
     {
         return Err(CommandError::failed(format!("`{id}` has no conversation to continue"))
@@ -87,8 +92,8 @@ pub fn node(args: NodeArgs) -> CommandResult {
 fn stop(folder: &RunFolder, id: &str) -> CommandResult {
     let running = || {
         let run = folder.read()?;
-        let open = run.state.history.node(id).open.as_ref().filter(|_| run.is_driven);
-        Ok::<_, CommandError>(open.map(|open| open.number))
+        let open = run.pass().graph.find(id).and_then(|node| run.pass().node(node).running);
+        Ok::<_, CommandError>(open.filter(|_| run.is_driven).map(|(number, _)| number))
     };
     let attempt =
         running()?.ok_or_else(|| CommandError::failed(format!("`{id}` is not running")))?;

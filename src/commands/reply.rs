@@ -35,7 +35,13 @@ pub fn reply(args: ReplyArgs) -> CommandResult {
     let run = folder.read()?;
     let graph = &run.pass().graph;
     let policy = node_named(graph, &args.id).ok().and_then(|node| graph[node].question.as_ref());
-    let id = policy.map_or(&args.id, |policy| &policy.asked_as);
+    // A flow's step stands for the question of its item or child run, if it has just one.
+    let mut inner = Marker::open_in(&run)
+        .into_iter()
+        .map(|it| it.node_id)
+        .filter(|id| id.starts_with(&format!("{}.", args.id)));
+    let only = inner.next().filter(|_| inner.next().is_none());
+    let id = policy.map(|policy| &policy.asked_as).or(only.as_ref()).unwrap_or(&args.id);
     let by = args.by.or_else(|| std::env::var("USER").ok());
     let typed =
         Typed { id, text: &args.value, reason: args.reason, by, hash: args.hash.as_deref() };
@@ -43,6 +49,10 @@ pub fn reply(args: ReplyArgs) -> CommandResult {
         let open = Marker::all(&folder).into_iter().filter(|it| it.status == MarkerStatus::Pending);
         let open: Vec<_> = open.map(|marker| marker.node_id).collect();
         match error {
+            ReplyError::NotAsked(id) if open.iter().any(|it| it.starts_with(&format!("{id}."))) => {
+                CommandError::failed(format!("`{id}` is ambiguous: it has several questions"))
+                    .hint(format!("name one of: {}", open.join(", ")))
+            }
             ReplyError::NotAsked(_) if !open.is_empty() => {
                 CommandError::failed(error).hint(format!("these are waiting: {}", open.join(", ")))
             }

@@ -3,6 +3,7 @@
 use clap::builder::PossibleValuesParser;
 use piflow_core::json;
 use piflow_spec::authoring::reference::{TOPICS, editor_schema};
+use piflow_spec::flow::authoring::{FlowFile, SkillManifest};
 use piflow_spec::template::Outline;
 use piflow_spec::template::authoring::{MetaFile, NodeFile, OverlayFile, ProjectConfig};
 
@@ -28,6 +29,8 @@ enum File {
     Workflow,
     Profile,
     Config,
+    Flow,
+    Skill,
 }
 
 pub fn schema(args: SchemaArgs) -> CommandResult {
@@ -38,6 +41,8 @@ pub fn schema(args: SchemaArgs) -> CommandResult {
             File::Workflow => editor_schema::<Outline>(),
             File::Profile => editor_schema::<OverlayFile>(),
             File::Config => editor_schema::<ProjectConfig>(),
+            File::Flow => editor_schema::<FlowFile>(),
+            File::Skill => editor_schema::<SkillManifest>(),
         };
         say!("{}", json::pretty(&schema).trim_end());
     } else if let Some(topic) = TOPICS.iter().find(|it| args.topic.as_deref() == Some(it.name)) {

@@ -120,7 +120,8 @@ pub fn again(settings: &Settings) -> String {
         |name: &str, value: Option<String>| words.extend(value.map(|it| format!("--{name} {it}")));
     let usual =
         crate::runs::beside(source).or_else(|| Some(std::env::current_dir().ok()?.join("out")));
-    flag("out", (usual.as_deref() != folder.parent()).then(|| typed(folder)));
+    let is_flow = piflow_spec::flow::is_flow_file(source);
+    flag("out", (!is_flow && usual.as_deref() != folder.parent()).then(|| typed(folder)));
     let workspace = std::path::Path::new(&settings.roots.workspace);
     let is_usual = crate::load::workspace_of(source, None).is_ok_and(|usual| usual == workspace);
     flag("workspace", (!is_usual).then(|| typed(workspace)));

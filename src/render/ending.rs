@@ -3,6 +3,7 @@
 use piflow_core::record::{Outcome, Parked, RunErrorKind};
 use piflow_core::scheduler::{Phase, State, Status};
 use piflow_engine::clock;
+use piflow_engine::flow::{KILL_SWITCH, is_switched_off};
 use piflow_engine::folder::questions::Marker;
 
 use super::format::{self, duration};
@@ -17,7 +18,7 @@ const MOST_FAILURES_SHOWN: usize = 10;
 pub fn exit_of(outcome: Outcome) -> Exit {
     match outcome {
         Outcome::Ok | Outcome::Dry => Exit::Ok,
-        Outcome::Failed => Exit::Failed,
+        Outcome::Failed | Outcome::TimedOut => Exit::Failed,
         Outcome::Parked(_) => Exit::Parked,
         Outcome::Interrupted | Outcome::Cancelled | Outcome::Superseded => Exit::Interrupted,
     }
@@ -33,6 +34,8 @@ pub fn report(state: &State, again: &str) -> Exit {
     match outcome {
         Outcome::Ok | Outcome::Dry => {
             say!("\n{} {summary}", Style::Good.on_stdout("Done:"));
+            // A flow may complete past failed steps.
+            failures(state, &folder);
             say!(
                 "{}",
                 results(state)
@@ -48,6 +51,13 @@ pub fn report(state: &State, again: &str) -> Exit {
                 }
                 _ => complain!("Mend it, then go on from there: {again}"),
             }
+        }
+        Outcome::TimedOut => {
+            unfinished("Timeout:", Style::Bad);
+            failures(state, &folder);
+            complain!(
+                "The flow used up its `max_runtime_minutes`. To give it as long again: {again}"
+            );
         }
         Outcome::Parked(parked) => {
             unfinished("Parked:", Style::Notice);
@@ -101,6 +111,12 @@ fn summary(state: &State) -> String {
 /// The artifacts of the last nodes that have any.
 fn results(state: &State) -> Option<String> {
     let pass = state.pass();
+    if state.history.pinned.as_ref().is_some_and(|pinned| pinned.plan.flow.is_some()) {
+        return Some(format!(
+            "See each step's output: piflowctl logs {}",
+            shell_word(&pass.settings.run)
+        ));
+    }
     let produced =
         |node| Some((pass.graph[node].stage, &pass.node(node).attempt.as_ref()?.artifacts));
     let produced: Vec<_> =
@@ -142,8 +158,7 @@ fn why_parked(state: &State, parked: Parked, folder: &str, again: &str) {
     let budget = pass.settings.budget;
     match parked {
         Parked::Question => {
-            let asking = pass.selected().filter(|&node| pass.node(node).phase == Phase::Asking);
-            for marker in asking.filter_map(|node| Marker::of(state, node)) {
+            for marker in Marker::open_anywhere(state) {
                 complain!("Answer `{}`: {}", marker.node_id, reply_command(&marker, folder));
             }
             complain!("Then go on: {again}");
@@ -162,6 +177,14 @@ fn why_parked(state: &State, parked: Parked, folder: &str, again: &str) {
             "A model has no price, so its cost is unknown and `--budget-usd` cannot be kept.\n\
              Give it a price, or cap tokens instead: {again} --budget-tokens AMOUNT"
         ),
+        Parked::Paused => {
+            let undo = if is_switched_off() {
+                format!("Unset {KILL_SWITCH}")
+            } else {
+                "Run `piflowctl unpause`".into()
+            };
+            complain!("The project is paused. {undo}, then go on: {again}");
+        }
         Parked::UsageLimit(until) => {
             complain!("A usage limit lasts until {}. Go on then: {again}", clock::iso(until));
         }

@@ -40,7 +40,7 @@ pub fn status_style(status: Status) -> Style {
         Status::Ok => Style::Good,
         Status::Blocked | Status::Error => Style::Bad,
         Status::Gap | Status::Running | Status::AwaitingInput => Style::Notice,
-        Status::Pending | Status::Reused | Status::Dry => Style::Faint,
+        Status::Pending | Status::Reused | Status::Skipped | Status::Dry => Style::Faint,
     }
 }
 

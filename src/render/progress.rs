@@ -119,7 +119,7 @@ impl Display {
                     Status::Reused => {
                         progress.reason.clone().map(|reason| format!("{reason}, and stands"))
                     }
-                    Status::Ok if issue.is_empty() => {
+                    Status::Ok | Status::Skipped if issue.is_empty() => {
                         attempt.and_then(|attempt| attempt.summary.clone())
                     }
                     _ => Some(issue),

@@ -37,6 +37,22 @@ pub fn dotted_mut<'v>(value: &'v mut Value, path: &str) -> Option<&'v mut Value>
     })
 }
 
+/// What to say of a value that [`is_too_deep`].
+pub const TOO_DEEP: &str = "is nested more than 100 deep";
+
+/// Whether a record that holds the value might pass the 128 levels that `serde_json` reads back.
+pub fn is_too_deep(value: &Value) -> bool {
+    fn exceeds(value: &Value, levels: u32) -> bool {
+        match value {
+            _ if levels == 0 => true,
+            Value::Array(items) => items.iter().any(|item| exceeds(item, levels - 1)),
+            Value::Object(fields) => fields.values().any(|field| exceeds(field, levels - 1)),
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => false,
+        }
+    }
+    exceeds(value, 101)
+}
+
 /// Deep equality in which `1` and `1.0` are one number.
 pub fn equal(left: &Value, right: &Value) -> bool {
     match (left, right) {

@@ -3,6 +3,7 @@
 //! Nothing here touches files, clocks or processes: callers pass those in as data.
 
 pub mod digest;
+pub mod flow;
 pub mod json;
 pub mod plan;
 pub mod record;

@@ -25,6 +25,19 @@ impl Usage {
             .fold(self.input_tokens, u64::saturating_add)
     }
 
+    /// What has been added to a sum that was `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens - earlier.input_tokens,
+            output_tokens: self.output_tokens - earlier.output_tokens,
+            cache_read: self.cache_read - earlier.cache_read,
+            cache_creation: self.cache_creation - earlier.cache_creation,
+            nano_usd: self.nano_usd - earlier.nano_usd,
+            responses: self.responses - earlier.responses,
+            unpriced: self.unpriced - earlier.unpriced,
+        }
+    }
+
     /// In US dollars; unknown as soon as one response had no price.
     pub fn cost(&self) -> Option<f64> {
         (self.unpriced == 0).then(|| to_usd(self.nano_usd))

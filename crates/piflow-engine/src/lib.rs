@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod driver;
 pub mod error;
 mod files;
+pub mod flow;
 pub mod folder;
 mod http;
 pub mod jail;

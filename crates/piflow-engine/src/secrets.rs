@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::jail::lock;
 
-const MASK: &str = "***";
+pub(crate) const MASK: &str = "***";
 /// Masking a shorter value would garble ordinary text.
 const SHORTEST: usize = 6;
 const SECRET_ENDINGS: [&str; 8] =

@@ -4,6 +4,7 @@
 
 pub mod authoring;
 pub mod diagnostic;
+pub mod flow;
 pub mod limits;
 pub mod preset;
 pub mod source;

@@ -2,38 +2,45 @@
 
 mod agent;
 mod contract;
+mod flow;
 mod ops;
 mod recovery;
 mod transform;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::*;
 pub use self::contract::*;
+pub use self::flow::*;
 pub use self::ops::*;
 pub use self::recovery::*;
 pub use self::transform::*;
+use crate::record::is_default;
 use crate::token::{Text, Token};
 
 pub const DEFAULT_TIMEOUT_MS: u64 = 1_800_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Plan {
     pub id: String,
     pub name: String,
     pub description: String,
     pub profile: Option<String>,
     pub schedule: Schedule,
-    /// The absolute folder that the plan was compiled from.
+    /// The absolute folder, or the flow file, that the plan was compiled from.
     pub folder: PathBuf,
     /// Sorted by stage, so every edge points at an earlier node. Ids are unique.
     pub nodes: Vec<Node>,
     /// The project's webhook channels that some node notifies, by name.
     pub channels: BTreeMap<String, Channel>,
+    /// Set exactly when every node's work is a call.
+    pub flow: Option<Arc<Flow>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +54,7 @@ pub enum Schedule {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Node {
     /// A slug, so it is safe as a file name.
     pub id: String,
@@ -56,12 +64,16 @@ pub struct Node {
     pub stage: u32,
     /// One edge for each predecessor.
     pub needs: Vec<Edge>,
+    #[serde(skip_serializing_if = "is_default")]
     pub origin: Origin,
     pub work: Work,
+    #[serde(skip_serializing_if = "is_default")]
     pub contract: Contract,
+    #[serde(skip_serializing_if = "is_default")]
     pub ops: Ops,
     /// Wall clock for one attempt, commands included.
     pub timeout_ms: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub recovery: Recovery,
     pub verdict: VerdictRule,
     /// Asked once the node's work, if it has any, has passed its gates.
@@ -98,6 +110,8 @@ pub enum Work {
     #[default]
     Programmatic,
     Agent(Box<Agent>),
+    /// A step of a flow.
+    Call(Box<Call>),
 }
 
 impl Plan {
@@ -114,7 +128,14 @@ impl Node {
     pub fn agent(&self) -> Option<&Agent> {
         match &self.work {
             Work::Agent(agent) => Some(agent),
-            Work::Programmatic => None,
+            Work::Programmatic | Work::Call(_) => None,
+        }
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        match &self.work {
+            Work::Call(call) => Some(call),
+            Work::Programmatic | Work::Agent(_) => None,
         }
     }
 

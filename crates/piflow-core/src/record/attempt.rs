@@ -40,6 +40,9 @@ pub struct Attempt {
     pub evidence: String,
     #[serde(skip_serializing_if = "is_default")]
     pub returned: Option<Value>,
+    /// What to show of a step's output that holds a secret, which a later reader may not know.
+    #[serde(skip_serializing_if = "is_default")]
+    pub returned_masked: Option<Value>,
     #[serde(skip_serializing_if = "is_default")]
     pub artifacts: Vec<Artifact>,
     /// Every file created, changed or deleted, with those of the attempts that it built on.
@@ -78,6 +81,8 @@ pub enum AttemptKind {
     Edited,
     /// Files taken as they were, because `--from` starts later.
     Adopted,
+    /// A step of a flow called nothing and has no output.
+    Skipped,
 }
 
 /// The place of an attempt in its chain.
@@ -109,7 +114,7 @@ pub struct Failure {
 pub enum FailureClass {
     /// Before any work began: tokens, tools, seeds, a pre check.
     Setup,
-    /// The agent says that its input is missing, which no retry mends.
+    /// The agent says that its input is missing, or a person ends a flow; no retry mends that.
     Halt,
     Schema,
     Contract,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Attempt, Files, Graph, Millis, NodeIx, Roots, is_default};
+use super::{Answer, Attempt, CallEvent, Files, Graph, Millis, NodeIx, Pinned, Roots, is_default};
 use crate::plan::{Executor, Schedule, Thinking};
 use crate::usage::Usage;
 
@@ -18,6 +18,8 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
+    /// Comes before the first pass of a run that keeps its definition.
+    Pinned(Arc<Pinned>),
     /// A driver starts a pass over the graph, which is left out when it is that of the last pass.
     Opened {
         settings: Arc<Settings>,
@@ -49,6 +51,20 @@ pub enum Event {
         /// Why a node that ran before runs again.
         #[serde(default, skip_serializing_if = "is_default")]
         reason: Option<String>,
+    },
+    /// Something happened to one call of a flow's step.
+    Call {
+        node: NodeIx,
+        #[serde(default, skip_serializing_if = "is_default")]
+        item: u32,
+        event: CallEvent,
+    },
+    /// The node gives up its slot unfinished, and goes on at an answer, at this time, or in the
+    /// next pass.
+    Suspended {
+        node: NodeIx,
+        #[serde(default, skip_serializing_if = "is_default")]
+        until: Option<Millis>,
     },
     /// One model response was paid for.
     Spent {
@@ -174,6 +190,8 @@ pub enum Outcome {
     Parked(Parked),
     Interrupted,
     Cancelled,
+    /// A flow used up its `max_runtime_minutes`.
+    TimedOut,
     Dry,
     /// Files changed under a question, so a new pass follows at once.
     Superseded,
@@ -188,6 +206,8 @@ pub enum Parked {
     UnknownCost,
     /// Until this time.
     UsageLimit(Millis),
+    /// By the kill switch.
+    Paused,
 }
 
 /// A failure of the run that is no node's verdict.
@@ -211,6 +231,8 @@ impl Event {
     pub fn node(&self) -> Option<NodeIx> {
         match self {
             Self::Began { node, .. }
+            | Self::Call { node, .. }
+            | Self::Suspended { node, .. }
             | Self::Spent { node, .. }
             | Self::Ended { node, .. }
             | Self::Reused { node, .. }
@@ -219,7 +241,8 @@ impl Event {
             | Self::Answered { node, .. }
             | Self::Woke { node } => Some(*node),
             Self::Placed { node, .. } | Self::Faulted { node, .. } => *node,
-            Self::Opened { .. }
+            Self::Pinned(_)
+            | Self::Opened { .. }
             | Self::Observed { .. }
             | Self::Imported { .. }
             | Self::Stopping { .. }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::plan::{
-    Consequence, ModelChoice, Node, Plan, ReturnMode, Session, StepBody, Transform, When,
+    Consequence, ModelChoice, Node, OnError, Plan, ReturnMode, Session, StepBody, Transform, When,
     answer_channel,
 };
 use crate::scope::Entry;
@@ -53,6 +53,9 @@ pub struct Vertex {
     pub reroutes: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub notify: Option<When>,
+    /// The nodes after it run although it has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_fail: bool,
     pub config: NodeConfig,
 }
 
@@ -198,7 +201,9 @@ impl Vertex {
             claims: claims(node),
             uses: uses.into_iter().collect(),
             promotes: promotes.chain(answers).collect::<BTreeSet<_>>().into_iter().collect(),
-            runs_process: node.agent().is_some() || node.ops.commands().next().is_some(),
+            runs_process: node.agent().is_some()
+                || node.call().is_some()
+                || node.ops.commands().next().is_some(),
             retry: RetryPolicy {
                 retries: node.recovery.retries,
                 feedback: node.recovery.feedback,
@@ -213,6 +218,7 @@ impl Vertex {
             }),
             reroutes: false,
             notify: node.recovery.notify.as_ref().map(|notify| notify.when),
+            may_fail: node.call().is_some_and(|call| call.on_error == OnError::LogAndContinue),
             config: NodeConfig::of(node),
         }
     }
@@ -230,7 +236,9 @@ impl NodeConfig {
                 ModelChoice::Tier(tier) => Some(tier.clone()),
                 ModelChoice::Default | ModelChoice::Model(_) | ModelChoice::TierOrModel(_) => None,
             }),
-            tools: agent.iter().flat_map(|it| &it.tools.allow).map(ToString::to_string).collect(),
+            tools: (agent.iter().flat_map(|it| &it.tools.allow).map(ToString::to_string))
+                .chain(node.call().map(|call| call.address.clone()))
+                .collect(),
             return_mode: agent
                 .map(|_| if required { ReturnMode::Required } else { ReturnMode::Optional }),
             full_access: node.contract.full_access,

@@ -2,11 +2,13 @@
 //! default, and any other change needs a new format version and a migration.
 
 mod attempt;
+mod call;
 mod event;
 mod file;
 mod graph;
 
 pub use self::attempt::*;
+pub use self::call::*;
 pub use self::event::*;
 pub use self::file::*;
 pub use self::graph::*;

@@ -1,10 +1,12 @@
 //! What outlasts a pass: every attempt, answer and expense, by node id.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Ledger, Next, next};
-use crate::record::{Answer, Attempt, Drift, Files, Millis, NodeIx, Vertex, in_run};
+use super::{CallHistory, Ledger, Next, next};
+use crate::record::{
+    Answer, Attempt, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed, Vertex, in_run,
+};
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, Default)]
@@ -13,6 +15,9 @@ pub struct History {
     /// Of every attempt, also those that failed or never ended.
     pub usage: Usage,
     pub started_at: Option<Millis>,
+    pub pinned: Option<Arc<Pinned>>,
+    /// For how long some node has been at work, since the run began or last timed out.
+    pub busy_ms: u64,
     /// The keys of all scratch paths so far.
     pub scratch: BTreeSet<String>,
     nodes: HashMap<Arc<str>, NodeHistory>,
@@ -28,6 +33,8 @@ pub struct NodeHistory {
     /// With the number of the attempt that asked.
     pub answers: Vec<(u32, Answer)>,
     pub usage: Usage,
+    /// For a step of a flow, by item.
+    pub calls: BTreeMap<u32, CallHistory>,
     standing: Option<Arc<Attempt>>,
 }
 
@@ -93,6 +100,14 @@ impl History {
         self.node_mut(id).open = Some(open);
     }
 
+    pub(super) fn call(&mut self, id: &Arc<str>, item: u32, event: &CallEvent, now: Millis) {
+        self.node_mut(id).calls.entry(item).or_default().apply(event, now);
+    }
+
+    pub(super) fn forgive_calls(&mut self, id: &Arc<str>) {
+        self.node_mut(id).calls.values_mut().for_each(CallHistory::forgive);
+    }
+
     pub(super) fn spend(&mut self, id: &Arc<str>, usage: Usage) {
         self.usage += usage;
         self.node_mut(id).usage += usage;
@@ -130,6 +145,11 @@ impl NodeHistory {
 
     pub fn attempt(&self, number: u32) -> Option<&Arc<Attempt>> {
         self.attempts.iter().rfind(|attempt| attempt.number == number)
+    }
+
+    /// What its calls are asking, answered or not, each with its item.
+    pub fn questions(&self) -> impl Iterator<Item = (u32, &Posed)> {
+        self.calls.iter().flat_map(|(item, call)| call.questions().iter().map(|it| (*item, it)))
     }
 
     pub fn next_number(&self) -> u32 {

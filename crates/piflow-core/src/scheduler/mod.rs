@@ -3,6 +3,7 @@
 //! A run is a series of passes, one for each time that a driver takes it up. Every pass walks the
 //! whole graph; what earlier passes achieved lives on in the [`History`] and is reused.
 
+mod calls;
 mod channels;
 mod history;
 mod layers;
@@ -14,13 +15,16 @@ mod waits;
 
 use std::sync::Arc;
 
+pub use self::calls::{CallHistory, Stage};
 pub use self::history::{History, NodeHistory, OpenAttempt};
 pub use self::layers::Upstream;
 pub use self::ledger::{FileEntry, Ledger};
 pub use self::next::{Next, Retry, next};
 pub use self::pass::Pass;
 pub use self::progress::{Phase, Progress, Status};
-use crate::record::{Attempt, Event, Files, Millis, NodeIx, Placing, Record, in_run};
+use crate::record::{
+    Attempt, CallEvent, Event, Files, Millis, NodeIx, Outcome, Placing, Record, in_run,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct State {
@@ -32,12 +36,12 @@ pub struct State {
 /// What the host of the scheduler has to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Answered by one of `Ended`, `Reused`, `Skipped`, `Held` and `Faulted`.
+    /// Answered by one of `Ended`, `Reused`, `Skipped`, `Held`, `Suspended` and `Faulted`.
     Start {
         node: NodeIx,
         job: Job,
     },
-    /// Answered by `Answered`.
+    /// Answered by `Answered`, or for a step by one for each of its calls' questions.
     Ask {
         node: NodeIx,
     },
@@ -76,6 +80,10 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
             history.open_pass(now);
             Ok(pass.insert(Pass::open(settings.clone(), graph, now)).dispatch())
         }
+        Event::Pinned(pinned) => {
+            history.pinned = Some(pinned.clone());
+            Ok(Vec::new())
+        }
         Event::Observed { files, cause } => {
             history.observe(files, *cause);
             Ok(Vec::new())
@@ -88,6 +96,9 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
             let pass = pass.as_mut().ok_or(Unfounded("a pass"))?;
             if event.node().is_some_and(|node| node.index() >= pass.graph.0.len()) {
                 return Err(Unfounded("a node"));
+            }
+            if pass.is_busy() {
+                history.busy_ms += now.saturating_sub(pass.updated_at);
             }
             pass.updated_at = now;
             apply_in_pass(history, pass, event, now)?;
@@ -104,7 +115,25 @@ fn apply_in_pass(
 ) -> Result<(), Unfounded> {
     let graph = pass.graph.clone();
     match event {
-        Event::Opened { .. } | Event::Observed { .. } | Event::Imported { .. } => {}
+        Event::Pinned(_)
+        | Event::Opened { .. }
+        | Event::Observed { .. }
+        | Event::Imported { .. } => {}
+        Event::Call { node, item, event } => {
+            let id = &graph[*node].id;
+            history.call(id, *item, event, now);
+            match event {
+                CallEvent::Sent(_) if pass.node(*node).running.is_none() => {
+                    pass.begin(*node, history.node(id).next_number(), None, now);
+                }
+                CallEvent::Asked(_) => pass.ask(*node),
+                CallEvent::Answered { .. } => pass.take_up(*node),
+                CallEvent::Sent(_) | CallEvent::Withdrawn | CallEvent::Ended(_) => {}
+            }
+        }
+        Event::Suspended { node, until } => {
+            pass.suspend(*node, history.node(&graph[*node].id).questions().map(|it| it.1), *until);
+        }
         Event::Placed { node, files, cause } => place(history, pass, *node, files, *cause, now),
         Event::Began { node, number, scope, scratch, reason } => {
             let open = OpenAttempt { node: *node, number: *number, scope: scope.clone(), at: now };
@@ -135,6 +164,13 @@ fn apply_in_pass(
         Event::Closed { outcome } => {
             if pass.error.is_none() {
                 history.files.confirm_placements();
+            }
+            if history.pinned.is_some() && matches!(outcome, Outcome::Failed | Outcome::TimedOut) {
+                let failed = pass.selected().filter(|&node| pass.is_fatal(node));
+                failed.for_each(|node| history.forgive_calls(&graph[node].id));
+            }
+            if *outcome == Outcome::TimedOut {
+                history.busy_ms = 0;
             }
             pass.closed = Some(*outcome);
         }

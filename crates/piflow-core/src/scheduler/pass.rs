@@ -10,7 +10,7 @@ use super::{Action, Job, Next, Phase, Progress, next};
 use crate::plan::{Schedule, When};
 use crate::record::{
     Answer, Attempt, AttemptKind, Claim, FailureClass, Graph, Millis, NodeIx, Outcome, Parked,
-    RunError, Settings,
+    Posed, RunError, Settings,
 };
 use crate::scope;
 use crate::token::Bindings;
@@ -127,9 +127,10 @@ impl Pass {
             return self.stopping;
         }
         let (mut waiting, mut held, mut done) = (None, None, true);
-        for progress in &self.nodes {
+        for ((node, _), progress) in self.graph.iter().zip(&self.nodes) {
             match (progress.phase, progress.attempt.as_ref().and_then(|it| it.class())) {
-                (Phase::Sleeping(until), Some(FailureClass::UsageLimit(_))) => {
+                // A step sleeps without an attempt of its own, for the usage limit of its child run.
+                (Phase::Sleeping(until), Some(FailureClass::UsageLimit(_)) | None) => {
                     waiting = waiting.or(Some(Parked::UsageLimit(until)));
                 }
                 (Phase::Sleeping(_), _) => return None,
@@ -138,6 +139,7 @@ impl Pass {
                     held = self.settings.budget.exhausted_by(spent).or(Some(Parked::Budget));
                 }
                 (Phase::Passed | Phase::Rerouted | Phase::Skipped | Phase::LeftOut, _) => {}
+                (Phase::Failed, _) if !self.is_fatal(node) => {}
                 (
                     Phase::Waiting
                     | Phase::Ready
@@ -156,6 +158,14 @@ impl Pass {
             None if done => Outcome::Ok,
             Some(_) | None => Outcome::Failed,
         })
+    }
+
+    /// Whether the node has failed, and the run with it.
+    pub fn is_fatal(&self, node: NodeIx) -> bool {
+        let progress = self.node(node);
+        let class = progress.attempt.as_ref().and_then(|attempt| attempt.class());
+        let ends_run = matches!(class, Some(FailureClass::Halt | FailureClass::Interrupted));
+        progress.phase == Phase::Failed && (ends_run || !self.graph[node].may_fail)
     }
 
     /// After a failure no further node starts, though one that has begun spends its retries.
@@ -277,6 +287,35 @@ impl Pass {
         self.nodes[node.index()].phase = Phase::Held;
     }
 
+    pub(super) fn ask(&mut self, node: NodeIx) {
+        self.actions.push(Action::Ask { node });
+    }
+
+    /// Starts a step again that was waiting for an answer. One that is running finds it itself.
+    pub(super) fn take_up(&mut self, node: NodeIx) {
+        if self.node(node).phase == Phase::Asking {
+            self.enqueue(node);
+        }
+    }
+
+    pub(super) fn suspend<'q>(
+        &mut self,
+        node: NodeIx,
+        mut questions: impl Iterator<Item = &'q Posed>,
+        until: Option<Millis>,
+    ) {
+        self.release(node);
+        let Some(first) = questions.next() else {
+            self.nodes[node.index()].phase = until.map_or(Phase::Waiting, Phase::Sleeping);
+            return self.actions.extend(until.map(|until| Action::Sleep { node, until }));
+        };
+        self.nodes[node.index()].phase = Phase::Asking;
+        self.ask(node);
+        if first.answer.is_some() || questions.any(|posed| posed.answer.is_some()) {
+            self.enqueue(node);
+        }
+    }
+
     pub(super) fn wake(&mut self, node: NodeIx) {
         if matches!(self.node(node).phase, Phase::Sleeping(_)) {
             self.enqueue(node);
@@ -324,7 +363,8 @@ impl Pass {
         if phase != Phase::Failed {
             self.gates[node.index()].own = Upstream::of(&attempt);
         }
-        self.has_failed |= phase == Phase::Failed;
+        self.nodes[node.index()].phase = phase;
+        self.has_failed |= self.is_fatal(node);
         self.finish(node, phase);
     }
 
@@ -334,7 +374,7 @@ impl Pass {
         let mut finished = vec![(node, phase)];
         while let Some((node, phase)) = finished.pop() {
             self.nodes[node.index()].phase = phase;
-            let failed = matches!(phase, Phase::Failed | Phase::Abandoned);
+            let failed = phase == Phase::Abandoned || self.is_fatal(node);
             let mut freed = Vec::new();
             for waiter in &self.waits.after[node.index()] {
                 self.gates[waiter.node.index()].doomed |= failed && waiter.depends;

@@ -59,6 +59,8 @@ pub enum Status {
     Blocked,
     Error,
     Reused,
+    /// A step of a flow that called nothing.
+    Skipped,
     AwaitingInput,
     Dry,
 }
@@ -67,12 +69,14 @@ impl Progress {
     pub fn status(&self) -> Status {
         let verdict = self.attempt.as_ref().map(|attempt| attempt.verdict);
         let worked = self.attempt.as_ref().is_some_and(|it| it.kind == AttemptKind::Worked);
+        let skipped = self.attempt.as_ref().is_some_and(|it| it.kind == AttemptKind::Skipped);
         let unanswered = self.answer.as_ref().is_some_and(|answer| answer.value.is_none());
         let needs_approval = self.question().is_some_and(|asked| asked.needs_approval);
         match (self.phase, verdict) {
             (Phase::Dispatched, _) if self.running.is_some() => Status::Running,
             (Phase::Asking, _) => Status::AwaitingInput,
             (Phase::Skipped, _) => Status::Reused,
+            (Phase::Passed, _) if skipped => Status::Skipped,
             (Phase::Passed, _) if self.reused || !worked => Status::Reused,
             (Phase::Passed, Some(Verdict::Gap)) => Status::Gap,
             (Phase::Passed, _) => Status::Ok,
@@ -133,6 +137,7 @@ impl Status {
             Self::Blocked => "blocked",
             Self::Error => "error",
             Self::Reused => "reused",
+            Self::Skipped => "skipped",
             Self::AwaitingInput => "awaiting-input",
             Self::Dry => "dry",
         }

@@ -141,6 +141,9 @@ impl Footing {
 
 fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Result<Event> {
     let (run, node) = (bound.run, bound.index);
+    if crate::flow::must_wait(run) {
+        return Ok(Event::Suspended { node, until: None });
+    }
     let calls_model = footing.kind == AttemptKind::Worked && bound.node.agent().is_some();
     let spent = run.book.read(|state| state.history.usage);
     if calls_model && run.settings.budget.exhausted_by(&spent).is_some() {

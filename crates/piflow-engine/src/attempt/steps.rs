@@ -25,7 +25,7 @@ impl Trial<'_> {
         let is_due = match (self.footing.kind, &step.body) {
             (AttemptKind::Worked, _) | (_, StepBody::Transform(_)) => true,
             (AttemptKind::Edited, StepBody::Run(_)) => is_gate,
-            (AttemptKind::Adopted, StepBody::Run(_)) => false,
+            (AttemptKind::Adopted | AttemptKind::Skipped, StepBody::Run(_)) => false,
         };
         if !is_due {
             return Ok(());

@@ -45,7 +45,7 @@ struct Inner {
     journal: Option<Journal>,
     /// An event was applied that the journal lacks, so no later one may be written.
     is_journal_behind: bool,
-    is_flushed: bool,
+    flushed_length: u64,
     tasks: VecDeque<Task>,
     busy_workers: usize,
     is_dismissed: bool,
@@ -56,7 +56,7 @@ struct Inner {
 
 impl Book {
     pub(super) fn new(state: State, journal: Option<Journal>) -> Self {
-        let inner = Mutex::new(Inner { state, journal, is_flushed: true, ..Inner::default() });
+        let inner = Mutex::new(Inner { state, journal, ..Inner::default() });
         Self { inner, for_workers: Condvar::new(), for_monitor: Condvar::new() }
     }
 
@@ -88,17 +88,31 @@ impl Book {
         self.wake(&inner, added);
     }
 
-    pub(super) fn fault(&self, error: &EngineError) {
+    pub fn fault(&self, error: &EngineError) {
         self.insist(Event::Faulted { node: None, error: error.into() });
     }
 
-    /// Waits until everything recorded so far would survive a power cut.
-    pub(super) fn flush(&self) -> Result<()> {
+    /// Lets what is running finish and starts nothing more, unless the pass is ending already.
+    pub fn wind_down(&self, outcome: Outcome) {
         let mut inner = self.lock();
-        let was_flushed = std::mem::replace(&mut inner.is_flushed, true);
-        let flusher = inner.journal.as_ref().filter(|_| !was_flushed).map(Journal::flusher);
+        if inner.state.pass().stopping.is_none() {
+            inner.insist(Event::Stopping { outcome });
+        }
+    }
+
+    /// Waits until everything recorded so far would survive a power cut.
+    pub fn flush(&self) -> Result<()> {
+        let mut inner = self.lock();
+        let unflushed = inner.journal.as_ref().filter(|it| it.length() > inner.flushed_length);
+        let Some((length, flush)) = unflushed.map(|it| (it.length(), it.flusher())) else {
+            return Ok(());
+        };
         drop(inner);
-        flusher.map_or(Ok(()), |flush| flush())
+        flush()?;
+        // Only now, or a second caller would go on while this flush is still under way.
+        inner = self.lock();
+        inner.flushed_length = inner.flushed_length.max(length);
+        Ok(())
     }
 
     /// A worker's first task; absent once the pass is over.
@@ -212,12 +226,11 @@ impl Inner {
         if self.is_journal_behind {
             return Err(EngineError::JournalBehind);
         }
-        self.is_flushed = false;
         self.journal.as_mut().map_or(Ok(()), |journal| journal.append(record))
     }
 
     fn apply(&mut self, record: &Record) -> usize {
-        let is_resumed = self.state.pass.is_some();
+        let is_resumed = self.state.history.nodes().next().is_some();
         let actions =
             apply(&mut self.state, record).expect("bug: the driver made an unfounded record");
         match &record.event {
@@ -237,7 +250,7 @@ impl Inner {
         }
         if let Some(node) =
             record.event.node().filter(|&it| self.state.pass().node(it).running.is_none())
-            && !matches!(record.event, Event::Placed { .. })
+            && !matches!(record.event, Event::Placed { .. } | Event::Call { .. })
         {
             self.stops.remove(&node);
         }

@@ -12,20 +12,22 @@ mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use piflow_core::plan::Plan;
-use piflow_core::record::{Event, Graph, NodeIx, Outcome, Settings};
-use piflow_core::scheduler::{Progress, State};
+use piflow_core::record::{Event, Graph, NodeIx, Outcome, Record, Settings};
+use piflow_core::scheduler::{Progress, State, apply};
 
 use self::book::Book;
 use self::monitor::Monitor;
 pub use self::predict::{Forecast, Prediction, predict};
 pub use self::request::{DEFAULT_MAX_CONCURRENT, check_args, default_settings};
+pub(crate) use self::request::{own_program, settings_at};
 pub(crate) use self::run::Run;
 use crate::agent::{Defaults, Router};
 use crate::attempt::place;
 use crate::error::{EngineError, Result};
+use crate::flow::{Runner, Session};
 use crate::folder::journal::{Journal, Replayed, replay};
 use crate::folder::lock::RunLock;
 use crate::folder::questions::Marker;
@@ -44,6 +46,8 @@ pub struct Request {
     pub park: bool,
     /// Nobody will answer, so each question takes its default at once.
     pub unattended: bool,
+    /// What the project's runs share. A flow needs it.
+    pub runner: Option<Arc<Runner>>,
 }
 
 /// What the driver's caller may want to show, in the order in which it happened.
@@ -76,22 +80,24 @@ pub struct Claim {
 
 /// Finds, before anything runs, what would keep an agent from starting.
 pub fn check_agents(request: &Request) -> Result<()> {
-    if request.plan.nodes.iter().all(|node| node.agent().is_none()) {
-        return Ok(());
+    let (mut problems, mut plans) = (indexmap::IndexSet::new(), vec![&*request.plan]);
+    while let Some(plan) = plans.pop() {
+        plans.extend(plan.flow.iter().flat_map(|flow| flow.children.values()).map(Arc::as_ref));
+        if plan.nodes.iter().any(|node| node.agent().is_some()) {
+            let router = router(request, plan);
+            let found = router.check_models(plan).into_iter().chain(router.check_programs(plan));
+            problems.extend(found.map(|problem| problem.to_string()));
+        }
     }
-    let router = router(request);
-    let problems =
-        router.check_models(&request.plan).into_iter().chain(router.check_programs(&request.plan));
-    let problems: Vec<_> = problems.map(|problem| problem.to_string()).collect();
-    if problems.is_empty() { Ok(()) } else { Err(EngineError::NotReady(problems)) }
+    if problems.is_empty() { Ok(()) } else { Err(EngineError::NotReady(Vec::from_iter(problems))) }
 }
 
 /// The executor of the agent nodes that name none, if there are any.
 pub fn implied_executor(request: &Request) -> Option<piflow_core::plan::Executor> {
-    router(request).implied_executor(&request.plan)
+    router(request, &request.plan).implied_executor(&request.plan)
 }
 
-fn router(request: &Request) -> Router {
+fn router(request: &Request, plan: &Plan) -> Router {
     let settings = &request.settings;
     let defaults = Defaults {
         provider: settings.provider.clone(),
@@ -100,7 +106,7 @@ fn router(request: &Request) -> Router {
         executor: settings.executor,
         node_executors: settings.node_executors.clone(),
     };
-    Router::load(&request.home, defaults.covering_rounds(&request.plan))
+    Router::load(&request.home, defaults.covering_rounds(plan))
 }
 
 impl Claim {
@@ -114,6 +120,20 @@ impl Claim {
         &self.replayed.state
     }
 
+    /// Writes the first records of a run, and waits until they would survive a power cut.
+    pub(crate) fn found(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        let mut journal = Journal::open(self.folder.journal(), self.replayed.length)?;
+        for event in events {
+            let record = Record { at: crate::clock::now(), event };
+            journal.append(&record)?;
+            apply(&mut self.replayed.state, &record)
+                .expect("bug: a run begins with an unfounded record");
+        }
+        self.replayed.length = journal.length();
+        journal.flusher()()?;
+        self.folder.flush_entries()
+    }
+
     /// Runs until the workflow ends, parks or is interrupted. The state's pass is closed.
     pub fn drive(
         self,
@@ -121,17 +141,28 @@ impl Claim {
         interrupt: &AtomicBool,
         observe: &mut dyn FnMut(Notice),
     ) -> Result<State> {
+        self.drive_until(request, &|| interrupt.load(Ordering::Relaxed), observe)
+    }
+
+    pub(crate) fn drive_until(
+        self,
+        request: &Request,
+        interrupt: &dyn Fn() -> bool,
+        observe: &mut dyn FnMut(Notice),
+    ) -> Result<State> {
         let Self { folder, lock, replayed } = self;
         check_same_workflow(&replayed.state, request, &folder)?;
-        let launcher = run::launcher(request, &lock)?;
-        if replayed.state.pass.is_none() {
+        let session = |flow| Session::new(request, flow, &replayed.state, lock.for_reapers()?);
+        let session = request.plan.flow.as_ref().map(session).transpose()?.map(Arc::new);
+        let launcher = session.is_none().then(|| run::launcher(request, &lock)).transpose()?;
+        if let Some(launcher) = launcher.as_ref().filter(|_| replayed.state.pass.is_none()) {
             launcher.warm_up(1);
         }
         control::take(&folder);
         let journal = Journal::open(folder.journal(), replayed.length)?;
         let mut book = Book::new(replayed.state, Some(journal));
         loop {
-            let run = Run::new(request, book, Some(launcher.clone()));
+            let run = Run::new(request, book, launcher.clone(), session.clone());
             open_pass(&run, request)?;
             place::put_back(&run, None, run.book.read(State::orphans))?;
             run.sources.look_ahead(&run);
@@ -163,12 +194,17 @@ fn check_same_workflow(state: &State, request: &Request, folder: &RunFolder) -> 
 
 /// Squares the journal with the disk, then starts a pass.
 fn open_pass(run: &Run, request: &Request) -> Result<()> {
-    recover::close_open_attempts(run)?;
-    recover::observe_run_folder(run)?;
-    if let Some(baseline) = &request.baseline {
-        baseline::import(run, baseline)?;
+    // The journal of a flow knows no files.
+    if let Some(session) = &run.session {
+        run.book.read(|state| session.note_opening(state))?;
+    } else {
+        recover::close_open_attempts(run)?;
+        recover::observe_run_folder(run)?;
+        if let Some(baseline) = &request.baseline {
+            baseline::import(run, baseline)?;
+        }
+        recover::observe_workspace(run)?;
     }
-    recover::observe_workspace(run)?;
     let graph = Graph::of(&run.plan);
     let is_known =
         run.book.read(|state| state.pass.as_ref().is_some_and(|pass| *pass.graph == graph));

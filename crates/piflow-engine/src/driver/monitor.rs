@@ -1,9 +1,9 @@
 //! The driver's own thread: timers, requests and answers from outside, views and flushes.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use piflow_core::record::{Answer, Event, Millis, NodeIx, Outcome};
+use piflow_core::record::{Answer, CallEvent, Event, Millis, NodeIx, Outcome};
 
 use super::book::News;
 use super::{Notice, Request, Run, recover};
@@ -23,7 +23,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) struct Monitor<'a> {
     run: &'a Run,
     request: &'a Request,
-    interrupt: &'a AtomicBool,
+    interrupt: &'a dyn Fn() -> bool,
     observe: &'a mut dyn FnMut(Notice),
     views: Views,
     questions: Vec<(NodeIx, Marker)>,
@@ -40,7 +40,7 @@ impl<'a> Monitor<'a> {
     pub fn new(
         run: &'a Run,
         request: &'a Request,
-        interrupt: &'a AtomicBool,
+        interrupt: &'a dyn Fn() -> bool,
         observe: &'a mut dyn FnMut(Notice),
     ) -> Self {
         let now = Instant::now();
@@ -64,8 +64,12 @@ impl<'a> Monitor<'a> {
     pub fn watch(mut self) -> Outcome {
         let book = &self.run.book;
         let report = |result: Result<()>| result.unwrap_or_else(|error| book.fault(&error));
-        report(self.views.write_workflow(&self.run.plan));
-        report(self.write_views());
+        // Most flows are over before anybody could look.
+        let session = self.run.session.as_deref();
+        if session.is_none() {
+            report(self.views.write_workflow(&self.run.plan));
+            report(self.write_views());
+        }
         let mut patience = Duration::ZERO;
         let outcome = loop {
             report(self.take_in(book.news(patience)));
@@ -78,11 +82,14 @@ impl<'a> Monitor<'a> {
         };
         report(self.take_in(book.news(Duration::ZERO)));
         // A short run of commands is as cheap to do again as to flush.
-        if self.owes_flush || self.opened.elapsed() > FLUSH_INTERVAL {
+        if self.owes_flush || session.is_some() || self.opened.elapsed() > FLUSH_INTERVAL {
             report(self.flush());
         }
         let outcome = book.outcome(true).filter(|it| *it == Outcome::Failed).unwrap_or(outcome);
+        let is_dry = outcome == Outcome::Ok && session.is_some_and(|session| session.is_dry());
+        let outcome = if is_dry { Outcome::Dry } else { outcome };
         book.insist(Event::Closed { outcome });
+        report(session.map_or(Ok(()), |session| book.read(|state| session.note_closing(state))));
         report(self.write_views());
         outcome
     }
@@ -96,16 +103,25 @@ impl<'a> Monitor<'a> {
             if let Notice::Changed { node, progress } = &notice {
                 self.views.note_change(*node);
                 self.owes_flush |= !progress.reused && !graph[*node].config.programmatic;
-                written = written.and(self.views.write_node(
-                    &run.plan.nodes[node.index()],
-                    &graph[*node],
-                    progress,
-                ));
+                if run.session.is_none() {
+                    let planned = &run.plan.nodes[node.index()];
+                    written = written.and(self.views.write_node(planned, &graph[*node], progress));
+                }
             }
             (self.observe)(notice);
         }
-        for node in news.questions {
-            let Some(marker) = run.book.read(|state| Marker::of(state, node)) else { continue };
+        let asking = BTreeSet::from_iter(news.questions).into_iter();
+        let mut asked: Vec<_> = run.book.read(|state| {
+            asking
+                .flat_map(|node| Marker::open(state, node).into_iter().map(move |it| (node, it)))
+                .collect()
+        });
+        if !asked.is_empty() {
+            let known: HashSet<_> =
+                self.questions.iter().map(|(_, it)| (&it.node_id, &it.hash)).collect();
+            asked.retain(|(_, it)| !known.contains(&(&it.node_id, &it.hash)));
+        }
+        for (node, marker) in asked {
             // The answer is bound to this attempt, which therefore has to outlast a power cut.
             self.flush()?;
             marker.write(&run.folder)?;
@@ -120,8 +136,15 @@ impl<'a> Monitor<'a> {
     /// Acts on whatever has happened outside the run.
     fn attend(&mut self) -> Result<()> {
         let (run, now) = (self.run, clock::now());
-        if self.interrupt.load(Ordering::Relaxed) {
+        if (self.interrupt)() {
             self.stop(Outcome::Interrupted);
+        }
+        if run
+            .session
+            .as_ref()
+            .is_some_and(|it| run.book.read(|state| it.is_out_of_time(state, now)))
+        {
+            self.stop(Outcome::TimedOut);
         }
         for request in control::take(&run.folder) {
             match request {
@@ -164,7 +187,23 @@ impl<'a> Monitor<'a> {
     fn settle(&mut self, position: usize, answer: Answer) -> Result<()> {
         let (node, mut marker) = self.questions.remove(position);
         marker.resolve(&answer);
-        self.run.book.record(Event::Answered { node, answer })?;
+        let event = match &self.run.session {
+            None => Event::Answered { node, answer },
+            Some(session) => {
+                let step = &self.run.plan.nodes[node.index()].id;
+                let item = self.run.book.read(|state| {
+                    let mut open = state.history.node(step).questions();
+                    open.find(|(_, it)| it.id == marker.node_id && it.hash == marker.hash)
+                        .map(|it| it.0)
+                });
+                // Its child run is at work, and asks again if it still has to.
+                let Some(item) = item else { return Ok(()) };
+                session.note_decision(step, &marker.node_id, &answer)?;
+                let event = CallEvent::Answered { id: marker.node_id.clone(), answer };
+                Event::Call { node, item, event }
+            }
+        };
+        self.run.book.record(event)?;
         self.flush()?;
         marker.write(&self.run.folder)
     }
@@ -191,7 +230,10 @@ impl<'a> Monitor<'a> {
 
     fn write_views(&mut self) -> Result<()> {
         self.viewed = Instant::now();
-        let update = self.run.book.read(|state| self.views.gather(state));
+        let update = self.run.book.read(|state| {
+            self.run.session.iter().for_each(|session| session.note_progress(state));
+            self.views.gather(state)
+        });
         self.views.write(update)
     }
 

@@ -44,7 +44,7 @@ pub fn predict(request: &Request) -> Result<Vec<Prediction>> {
     let state = replay(&folder.journal())?.state;
     super::check_same_workflow(&state, request, &folder)?;
     let is_new = state.pass.is_none();
-    let run = Run::new(request, Book::new(state, None), None);
+    let run = Run::new(request, Book::new(state, None), None, None);
     super::open_pass(&run, request)?;
 
     let graph = run.book.read(|state| state.pass().graph.clone());

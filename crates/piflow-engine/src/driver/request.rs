@@ -19,16 +19,29 @@ pub const DEFAULT_MAX_CONCURRENT: NonZeroUsize = NonZeroUsize::new(8).expect("it
 
 /// The settings of a run for which nobody chose anything. It has no id or folder yet.
 pub fn default_settings(plan: &Plan, workspace: &Path) -> Result<Settings> {
-    Ok(Settings {
+    let roots = Roots { run: String::new(), workspace: real_path(workspace)? };
+    Ok(settings_at(plan, real_path(&plan.folder)?, roots))
+}
+
+pub(crate) fn settings_at(plan: &Plan, source: String, roots: Roots) -> Settings {
+    Settings {
         name: plan.name.clone(),
         description: plan.description.clone(),
-        source: real_path(&plan.folder)?,
-        roots: Roots { run: String::new(), workspace: real_path(workspace)? },
+        source,
+        roots,
         profile: plan.profile.clone(),
         schedule: plan.schedule,
         max_concurrent: DEFAULT_MAX_CONCURRENT.get(),
         ..Settings::default()
-    })
+    }
+}
+
+pub(crate) fn own_program() -> Result<std::path::PathBuf> {
+    // The link goes on working when an upgrade replaces the binary during a run.
+    if cfg!(target_os = "linux") {
+        return Ok("/proc/self/exe".into());
+    }
+    std::env::current_exe().at("find", "piflowctl")
 }
 
 /// Fails if a selected node uses an argument that was not given.
@@ -54,12 +67,8 @@ impl Request {
             plan: plan.into(),
             settings: Settings { pid: std::process::id(), ..settings },
             home: real_path(&piflow_home())?.into(),
-            // The link goes on working when an upgrade replaces the binary during a run.
-            program: if cfg!(target_os = "linux") {
-                "/proc/self/exe".into()
-            } else {
-                std::env::current_exe().at("find", "piflowctl")?
-            },
+            program: own_program()?,
+            runner: None,
             baseline: None,
             park: false,
             unattended: false,

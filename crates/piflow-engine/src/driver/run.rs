@@ -15,6 +15,7 @@ use crate::attempt::sources::Sources;
 use crate::error::{At, Result};
 use crate::files::names::{to_path, to_text};
 use crate::files::{Hashes, copy_tree};
+use crate::flow::{Runner, Session};
 use crate::folder::lock::RunLock;
 use crate::folder::store::Store;
 use crate::folder::{RECORD_FOLDER, RunFolder};
@@ -36,7 +37,10 @@ pub(crate) struct Run {
     pub secrets: Secrets,
     /// A fold holds this alone, so that no node takes another's fold for its own write.
     pub folds: RwLock<()>,
-    /// Absent in a dry run, which starts nothing and writes nothing.
+    pub runner: Option<Arc<Runner>>,
+    /// Set for a flow.
+    pub session: Option<Arc<Session>>,
+    /// Absent for a flow, and in a dry run, which starts nothing and writes nothing.
     launcher: Option<Launcher>,
     staged_skills: Mutex<HashSet<PathBuf>>,
 }
@@ -48,7 +52,12 @@ pub(super) fn launcher(request: &Request, lock: &RunLock) -> Result<Launcher> {
 }
 
 impl Run {
-    pub(super) fn new(request: &Request, book: Book, launcher: Option<Launcher>) -> Self {
+    pub(super) fn new(
+        request: &Request,
+        book: Book,
+        launcher: Option<Launcher>,
+        session: Option<Arc<Session>>,
+    ) -> Self {
         let folder = RunFolder::at(&request.settings.roots.run);
         Self {
             plan: request.plan.clone(),
@@ -57,8 +66,13 @@ impl Run {
             store: Store::open(&folder),
             hashes: Hashes::default(),
             sources: Sources::new(&request.plan, &request.settings),
-            router: super::router(request),
-            secrets: Secrets::from_environment(),
+            router: super::router(request, &request.plan),
+            secrets: request
+                .runner
+                .as_ref()
+                .map_or_else(Secrets::from_environment, |it| it.secrets().clone()),
+            runner: request.runner.clone(),
+            session,
             folds: RwLock::default(),
             staged_skills: Mutex::default(),
             folder,
@@ -68,7 +82,7 @@ impl Run {
     }
 
     pub fn is_dry(&self) -> bool {
-        self.launcher.is_none()
+        self.launcher.is_none() && self.session.is_none()
     }
 
     pub fn launcher(&self) -> &Launcher {

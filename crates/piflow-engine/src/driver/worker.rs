@@ -11,6 +11,7 @@ use super::book::Task;
 use super::{Notice, Run};
 use crate::attempt;
 use crate::error::{EngineError, Result};
+use crate::flow::step;
 
 /// One for each slot that can be filled, and one more for nodes that need no slot.
 pub(super) fn count(run: &Run) -> usize {
@@ -27,7 +28,10 @@ pub(super) fn work(run: &Run) {
     while let Some(task) = next {
         let answer = match task {
             Task::Job { node, job, stop } => {
-                let ended = guarded(|| attempt::carry_out(run, node, job, &stop));
+                let ended = guarded(|| match &run.session {
+                    Some(session) => step::carry_out(run, session, node, &stop),
+                    None => attempt::carry_out(run, node, job, &stop),
+                });
                 Some(ended.unwrap_or_else(|error| Event::Faulted {
                     node: Some(node),
                     error: (&error).into(),

@@ -77,5 +77,6 @@ pub fn cancel(folder: &RunFolder) -> Result<Cancellation> {
     journal.flusher()()?;
     apply(&mut replayed.state, &record).expect("bug: the run has a pass");
     Views::new(folder, &Secrets::from_environment()).write_all(&replayed.state)?;
+    crate::flow::note_cancellation(&replayed.state)?;
     Ok(Cancellation::Done)
 }

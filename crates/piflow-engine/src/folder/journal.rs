@@ -116,6 +116,10 @@ impl Journal {
         self.write_line(record)
     }
 
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
     /// A flush that can be made without holding the journal.
     pub fn flusher(&self) -> impl FnOnce() -> Result<()> + use<> {
         let (file, path) = (self.file.clone(), self.path.clone());

@@ -40,12 +40,13 @@ pub struct Snapshot {
 pub enum RunStatus {
     Running,
     AwaitingInput,
-    /// For a budget or a usage limit.
+    /// For a budget, a usage limit or the kill switch.
     Paused,
     /// By a signal or a crash.
     Interrupted,
     Completed,
     Failed,
+    Timeout,
     Cancelled,
     Dry,
 }
@@ -96,6 +97,13 @@ impl RunFolder {
         Store::open(self).export(&attempt.outputs, to)
     }
 
+    /// Makes the way to a new journal survive a power cut: its name, the record's and the run's.
+    pub(crate) fn flush_entries(&self) -> Result<()> {
+        let flush =
+            |folder: &Path| fs::File::open(folder).and_then(|it| it.sync_all()).at("flush", folder);
+        self.journal().ancestors().skip(1).take(3).try_for_each(flush)
+    }
+
     /// Deletes a run that has ended. Returns false, and touches nothing, for any other.
     pub fn remove_if_finished(&self) -> Result<bool> {
         let _lock = lock::RunLock::acquire(self)?;
@@ -132,18 +140,19 @@ impl RunStatus {
             Some(Outcome::Ok) => Self::Completed,
             Some(Outcome::Failed) => Self::Failed,
             Some(Outcome::Parked(Parked::Question)) => Self::AwaitingInput,
-            Some(Outcome::Parked(Parked::Budget | Parked::UnknownCost | Parked::UsageLimit(_))) => {
-                Self::Paused
-            }
+            Some(Outcome::Parked(
+                Parked::Budget | Parked::UnknownCost | Parked::UsageLimit(_) | Parked::Paused,
+            )) => Self::Paused,
             Some(Outcome::Interrupted) => Self::Interrupted,
             Some(Outcome::Cancelled) => Self::Cancelled,
+            Some(Outcome::TimedOut) => Self::Timeout,
             Some(Outcome::Dry) => Self::Dry,
         }
     }
 
     pub fn is_finished(self) -> bool {
         match self {
-            Self::Completed | Self::Failed | Self::Cancelled | Self::Dry => true,
+            Self::Completed | Self::Failed | Self::Timeout | Self::Cancelled | Self::Dry => true,
             Self::Running | Self::AwaitingInput | Self::Paused | Self::Interrupted => false,
         }
     }
@@ -156,6 +165,7 @@ impl RunStatus {
             Self::Interrupted => "interrupted",
             Self::Completed => "completed",
             Self::Failed => "failed",
+            Self::Timeout => "timeout",
             Self::Cancelled => "cancelled",
             Self::Dry => "dry",
         }

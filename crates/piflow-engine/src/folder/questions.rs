@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use piflow_core::json;
 use piflow_core::plan::QuestionKind;
-use piflow_core::record::{Answer, Asked, Millis, NodeIx};
-use piflow_core::scheduler::{Phase, State, Upstream};
+use piflow_core::record::{About, Answer, Asked, Millis, NodeIx, Posed};
+use piflow_core::scheduler::{Pass, Phase, State, Upstream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
@@ -134,6 +134,25 @@ pub fn reply(folder: &RunFolder, typed: Typed<'_>) -> Result<Reply, ReplyError> 
     Ok(reply)
 }
 
+/// Takes back a question that has no answer.
+pub(crate) fn withdraw(folder: &RunFolder, id: &str) -> Result<()> {
+    let path = marker_path(folder, id);
+    match fs::remove_file(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        removed => removed.at("remove", &path),
+    }
+}
+
+/// Names an asking by all that it is bound to.
+pub(crate) fn hash_of(bound: &impl Serialize) -> String {
+    let hash = Sha256::digest(json::pretty(bound));
+    hash.iter().fold("sha256:".into(), |hex, byte| format!("{hex}{byte:02x}"))
+}
+
+fn marker_path(folder: &RunFolder, id: &str) -> PathBuf {
+    folder.record("checkpoints").join(format!("{id}.json"))
+}
+
 impl Marker {
     /// The marker for a node that is asking.
     pub fn of(state: &State, node: NodeIx) -> Option<Self> {
@@ -146,32 +165,65 @@ impl Marker {
         let asking = earlier.len().saturating_sub(usize::from(pass.node(node).answer.is_some()));
         let outputs = Upstream::of(attempt);
         let bound = (asked, &vertex.id, attempt.number, attempt.ended_at, asking, &attempt.key);
-        let hash = Sha256::digest(json::pretty(&(bound, outputs.in_run, outputs.elsewhere)));
+        let hash = hash_of(&(bound, outputs.in_run, outputs.elsewhere));
         let asked_at = if asking == 0 { attempt.ended_at } else { pass.opened_at };
-        Some(Self {
-            node_id: vertex.question.as_ref()?.asked_as.clone(),
-            label: vertex.label.clone(),
+        Some(Self::new(pass, node, &vertex.question.as_ref()?.asked_as, asked, asked_at, hash))
+    }
+
+    /// What a node is waiting to be told. A step of a flow may ask several things at once.
+    pub fn open(state: &State, node: NodeIx) -> Vec<Self> {
+        let pass = state.pass();
+        let posed = state.history.node(&pass.graph[node].id).questions().map(|(_, posed)| posed);
+        (posed.filter(|posed| posed.answer.is_none()))
+            .map(|it| Self::new(pass, node, &it.id, &it.asked, it.at, it.hash.clone()))
+            .chain(
+                (pass.node(node).phase == Phase::Asking).then(|| Self::of(state, node)).flatten(),
+            )
+            .collect()
+    }
+
+    fn new(pass: &Pass, node: NodeIx, id: &str, asked: &Asked, at: Millis, hash: String) -> Self {
+        Self {
+            node_id: id.into(),
+            label: pass.graph[node].label.clone(),
             kind: asked.kind,
             prompt: asked.prompt.clone(),
             headless: if asked.abort_unanswered { Headless::Abort } else { Headless::Default },
             status: MarkerStatus::Pending,
-            asked_at: jiff::Timestamp::from_millisecond(asked_at.try_into().ok()?).ok()?,
-            hash: hash.iter().fold("sha256:".into(), |hex, byte| format!("{hex}{byte:02x}")),
+            asked_at: clock::timestamp(at),
+            hash,
             choices: asked.choices.clone(),
             default: asked.default.clone(),
             timeout_ms: asked.timeout_ms,
             approval: asked.needs_approval,
             files: asked.files.iter().map(|key| pass.settings.roots.path(key)).collect(),
             reply: None,
-        })
+        }
+    }
+
+    /// The same question, for the parent of this run to ask under `id`.
+    pub(crate) fn posed_as(self, id: String) -> Posed {
+        let asked = Asked {
+            kind: self.kind,
+            prompt: self.prompt,
+            choices: self.choices,
+            default: self.default,
+            abort_unanswered: self.headless == Headless::Abort,
+            timeout_ms: self.timeout_ms,
+            needs_approval: self.approval,
+            files: self.files,
+        };
+        let at = self.asked_at.as_millisecond().unsigned_abs();
+        Posed { id, hash: self.hash, at, asked, about: About::Child(self.node_id), answer: None }
     }
 
     /// The questions that a run waits on, whether or not a reply lies ready.
     pub fn open_in(run: &Snapshot) -> Vec<Self> {
-        let pass = run.pass();
-        let asking = pass.selected().filter(|&node| pass.node(node).phase == Phase::Asking);
-        let open = asking.filter(|_| !run.status().is_finished());
-        open.filter_map(|node| Self::of(&run.state, node)).collect()
+        if run.status().is_finished() { Vec::new() } else { Self::open_anywhere(&run.state) }
+    }
+
+    pub fn open_anywhere(state: &State) -> Vec<Self> {
+        state.pass().selected().flat_map(|node| Self::open(state, node)).collect()
     }
 
     /// The latest question of each node, answered or not.
@@ -200,6 +252,10 @@ impl Marker {
             QuestionKind::Confirm if YES.into_iter().any(is) => Some(true.into()),
             QuestionKind::Confirm => NO.into_iter().any(is).then_some(false.into()),
             QuestionKind::Input => (!text.trim().is_empty()).then(|| text.into()),
+            // The first choice of an approval grants it, and the second refuses it.
+            QuestionKind::Select if self.approval && YES.into_iter().chain(NO).any(is) => {
+                self.choices.get(usize::from(NO.into_iter().any(is))).map(|it| it.as_str().into())
+            }
             QuestionKind::Select => {
                 let exact = self.choices.iter().find(|choice| *choice == text);
                 exact.or_else(|| self.choices.iter().find(|it| is(it))).map(|it| it.as_str().into())
@@ -278,8 +334,7 @@ impl Marker {
     }
 
     pub(crate) fn write(&self, folder: &RunFolder) -> Result<()> {
-        let path = folder.record("checkpoints").join(format!("{}.json", self.node_id));
-        replace(&path, json::pretty(self).as_bytes(), Flush::Later)
+        replace(&marker_path(folder, &self.node_id), json::pretty(self).as_bytes(), Flush::Later)
     }
 
     fn note_path(&self, folder: &RunFolder) -> PathBuf {

@@ -79,7 +79,8 @@ impl Views {
             });
             run.nodes.insert(pass.graph[node].id.clone(), text.clone());
         }
-        let is_current = std::mem::replace(&mut self.state_is_current, true);
+        let is_flow = state.history.pinned.as_ref().is_some_and(|it| it.plan.flow.is_some());
+        let is_current = std::mem::replace(&mut self.state_is_current, true) || is_flow;
         Update { run, state: (!is_current).then(|| channels(state)) }
     }
 

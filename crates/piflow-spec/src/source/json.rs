@@ -81,11 +81,7 @@ impl Builder<'_> {
             let (key, key_span) = (name.as_str(), name.start()..name.end());
             let index = *seen.entry(key).or_insert(entries.len());
             if let Some(first) = entries.get(index) {
-                let (place, first) = (self.place(key_span), self.place(first.key_span.clone()));
-                self.diagnostics
-                    .report(Code::DuplicateKey, place, format!("`{key}` is given twice"))
-                    .also(first, "first given here")
-                    .help("keep one of the two");
+                self.source.report_repeat(key, key_span, first, self.diagnostics);
             } else {
                 entries.push(Entry { key: key.into(), key_span, value: self.tree(value, depth)? });
             }

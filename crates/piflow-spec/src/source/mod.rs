@@ -7,6 +7,7 @@ mod decode;
 mod json;
 mod shape;
 mod tree;
+mod yaml;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -75,12 +76,31 @@ impl Source {
         })?;
         // Room for a usual file spares the small probing reads of an empty buffer.
         let mut bytes = Vec::with_capacity(4096);
-        if file.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > limits::FILE_BYTES {
+        file.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        Self::from_bytes(path, &bytes)
+    }
+
+    pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Rc<Self>, ReadError> {
+        if bytes.len() as u64 > limits::FILE_BYTES {
             return Err(ReadError::TooLarge);
         }
-        let text = str::from_utf8(&bytes).map_err(|_| ReadError::NotUtf8)?;
+        let text = str::from_utf8(bytes).map_err(|_| ReadError::NotUtf8)?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
         Ok(Rc::new(Self { path: path.into(), text }))
+    }
+
+    fn report_repeat(
+        self: &Rc<Self>,
+        key: &str,
+        span: Range<usize>,
+        first: &Entry,
+        diagnostics: &mut Diagnostics,
+    ) {
+        let place = |span| Place::Span(self.clone(), span);
+        diagnostics
+            .report(Code::DuplicateKey, place(span), format!("`{key}` is given twice"))
+            .also(place(first.key_span.clone()), "first given here")
+            .help("keep one of the two");
     }
 
     /// The first occurrence of `text`.

@@ -87,6 +87,27 @@ impl<'a> Cursor<'a> {
         self.tree.text()
     }
 
+    pub fn value(self) -> Value {
+        self.tree.to_value()
+    }
+
+    /// The characters of a string, a number or a boolean.
+    pub fn as_written(self) -> Option<&'a str> {
+        match &self.tree.content {
+            Content::Text(text) => Some(text),
+            Content::Bool(_) | Content::Number(_) => self.source.text.get(self.tree.span.clone()),
+            Content::Null | Content::List(_) | Content::Map(_) => None,
+        }
+    }
+
+    /// The place of `part` in this string, or of the whole where escapes hide it.
+    pub fn within(self, part: &str) -> Place {
+        let Range { start, end } = self.tree.span;
+        let found = self.source.text.get(start..end).and_then(|written| written.find(part));
+        let span = found.map_or(start..end, |offset| start + offset..start + offset + part.len());
+        Place::Span(self.source.clone(), span)
+    }
+
     /// The value under `key`.
     pub fn key(self, key: &str) -> Self {
         self.tree.entry(key).map_or(self, |entry| self.at(&entry.value))

@@ -79,6 +79,7 @@ fn build(compiler: &mut Compiler<'_>) -> Option<(Plan, Outline)> {
         folder,
         nodes: graph.into_nodes(&mut compiler.diagnostics),
         channels,
+        flow: None,
     };
     Some((plan, outline))
 }

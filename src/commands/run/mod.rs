@@ -1,5 +1,7 @@
 //! `piflowctl run`: start a run, or continue the one with the same id.
 
+mod flow;
+
 use std::path::{Path, PathBuf};
 
 use piflow_core::plan::{Executor, Plan, Schedule, Thinking};
@@ -16,7 +18,7 @@ use crate::render::format::table;
 use crate::runs;
 use crate::terminal::{Style, complain, plain, say};
 
-/// Run a workflow, or continue the run with the same id and pay only for what changed
+/// Run a workflow or a flow, or continue the run with the same id and pay only for what changed
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub struct RunArgs {
@@ -28,7 +30,7 @@ pub struct RunArgs {
     /// The run folder, unless the template's is named `template` [default: out/ID]
     #[arg(long, alias = "out-dir", value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The value of {{arg.KEY}}; a run remembers its arguments
+    /// The value of {{arg.KEY}}, or of a flow's {{ctx.KEY}}; a run remembers its arguments
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_arg)]
     arg: Vec<(String, String)>,
     /// Say what would run and why, and start nothing
@@ -112,6 +114,9 @@ enum Sandbox {
 struct Cap(Option<f64>);
 
 pub fn run(args: RunArgs) -> CommandResult {
+    if let Some(file) = args.workflow.flow_file() {
+        return flow::run(&args, &file);
+    }
     let Loaded { plan, workspace } = args.workflow.load()?;
     let beside = runs::beside(&plan.folder);
     if let (Some(runs), Some(_)) = (&beside, &args.out) {

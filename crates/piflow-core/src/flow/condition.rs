@@ -1,0 +1,190 @@
+//! A step's `when`: a CEL expression over `ctx` and the outputs of earlier steps.
+
+use std::collections::HashMap;
+
+use cel::common::ast::{EntryExpr, Expr};
+use cel::{Context, ExecutionError, IdedExpr, Program};
+use serde_json::Value;
+
+use super::Values;
+
+/// The parser and the evaluator recurse, and a condition is a line or two.
+const LONGEST: usize = 1_000;
+const MOST_BRACKETS: usize = 12;
+/// CEL's names for types, which are identifiers too.
+const TYPES: [&str; 10] =
+    ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+
+/// A variable and the fields selected from it, such as `["ctx", "depth"]`.
+pub type Path = Vec<String>;
+
+/// The variable for a step, as `-` would subtract.
+pub fn variable(step: &str) -> String {
+    step.replace('-', "_")
+}
+
+/// Parses the expression, and returns all that it reads.
+pub fn paths(expression: &str) -> Result<Vec<Path>, String> {
+    let program = compile(expression)?;
+    let context = Context::default();
+    let mut walk = Walk { context: &context, bound: Vec::new(), paths: Vec::new() };
+    walk.visit(program.expression())?;
+    Ok(walk.paths)
+}
+
+pub fn is_type_name(name: &str) -> bool {
+    TYPES.contains(&name)
+}
+
+pub fn holds(expression: &str, values: &Values<'_>) -> Result<bool, String> {
+    let mut context = Context::default();
+    context.add_variable_from_value("ctx", to_cel(&values.context.clone().into()));
+    for (step, output) in values.outputs {
+        context
+            .add_variable_from_value(variable(step), HashMap::from([("output", to_cel(output))]));
+    }
+    match compile(expression)?.execute(&context) {
+        Ok(cel::Value::Bool(holds)) => Ok(holds),
+        Ok(other) => Err(format!("it gives a {}, not true or false", other.type_of())),
+        Err(error @ ExecutionError::NoSuchKey(_)) => {
+            Err(format!("{error}; test for what may be absent with `has(…)`"))
+        }
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn compile(expression: &str) -> Result<Program, String> {
+    let depths = expression.chars().scan(0_usize, |depth, c| {
+        *depth = (*depth + usize::from("([{".contains(c))).saturating_sub(")]}".contains(c).into());
+        Some(*depth)
+    });
+    if expression.len() > LONGEST || depths.max() > Some(MOST_BRACKETS) {
+        return Err(format!("it is over {LONGEST} bytes long or {MOST_BRACKETS} brackets deep"));
+    }
+    Program::compile(expression).map_err(|failure| {
+        let first = failure.errors.first();
+        first.map(|it| format!("at character {}: {}", it.pos.1, it.msg)).unwrap_or_default()
+    })
+}
+
+/// The library's own conversion makes every count a `uint`, which `count + 1` then refuses.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Number(number) => (number.as_i64().map(cel::Value::Int))
+            .or(number.as_u64().map(cel::Value::UInt))
+            .unwrap_or(cel::Value::Float(number.as_f64().unwrap_or_default())),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(key, field)| (key.as_str(), to_cel(field)));
+            fields.collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+struct Walk<'a> {
+    context: &'a Context<'a, 'a>,
+    /// The variables of the macros around the current place, such as `x` in `all(x, …)`.
+    bound: Vec<String>,
+    paths: Vec<Path>,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, node: &IdedExpr) -> Result<(), String> {
+        if let Some(path) = path_of(node) {
+            self.paths.extend(Some(path).filter(|path| !self.bound.contains(&path[0])));
+            return Ok(());
+        }
+        match &node.expr {
+            Expr::Select(select) => self.visit(&select.operand),
+            Expr::Call(call) => {
+                self.check_function(node)?;
+                call.target
+                    .as_deref()
+                    .into_iter()
+                    .chain(&call.args)
+                    .try_for_each(|it| self.visit(it))
+            }
+            Expr::List(list) => list.elements.iter().try_for_each(|it| self.visit(it)),
+            Expr::Map(map) => map.entries.iter().try_for_each(|entry| match &entry.expr {
+                EntryExpr::MapEntry(it) => self.visit(&it.key).and(self.visit(&it.value)),
+                EntryExpr::StructField(it) => self.visit(&it.value),
+            }),
+            Expr::Comprehension(it) => {
+                self.visit(&it.iter_range)?;
+                let outer = self.bound.len();
+                self.bound
+                    .extend([&it.iter_var, &it.accu_var].into_iter().chain(&it.iter_var2).cloned());
+                self.visit(&it.loop_step)?;
+                self.bound.truncate(outer);
+                Ok(())
+            }
+            Expr::Struct(it) => Err(format!("there is no type `{}`", it.type_name)),
+            Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
+        }
+    }
+
+    /// The library lists no functions, so the call is tried with `null` for every operand.
+    fn check_function(&self, node: &IdedExpr) -> Result<(), String> {
+        let mut probe = node.clone();
+        let Expr::Call(call) = &mut probe.expr else { return Ok(()) };
+        for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
+            operand.expr = Expr::Literal(cel::common::ast::LiteralValue::Null);
+        }
+        match self.context.resolve(&probe) {
+            Err(ExecutionError::UndeclaredReference(name)) => {
+                Err(format!("there is no function `{name}`"))
+            }
+            Ok(_) | Err(_) => Ok(()),
+        }
+    }
+}
+
+fn path_of(node: &IdedExpr) -> Option<Path> {
+    match &node.expr {
+        Expr::Ident(name) => Some(vec![name.clone()]),
+        Expr::Select(select) => {
+            let mut path = path_of(&select.operand)?;
+            path.push(select.field.clone());
+            Some(path)
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_an_expression_reads_is_found() {
+        let found = paths("has(ctx.a) && list.output.rows.exists(x, x.n > size(other.output))");
+        let found: Vec<_> = found.unwrap().iter().map(|path| path.join(".")).collect();
+        assert_eq!(found, ["ctx.a", "list.output.rows", "other.output"]);
+        assert_eq!(paths("ctx.a.startWith('x')").unwrap_err(), "there is no function `startWith`");
+        assert!(paths("ctx.a.startsWith('x') || ctx.a.matches('y') || 1 in [1]").is_ok());
+        assert!(paths("ctx.a ==").is_err() && paths(&"(".repeat(500)).is_err());
+    }
+
+    #[test]
+    fn whole_numbers_and_fractions_mix() {
+        let output = json!({"open": 2, "confidence": 1});
+        let values = Values {
+            context: &serde_json::Map::new(),
+            outputs: &[("count-up", &output)].into(),
+            item: None,
+            ambient: &|_| None,
+        };
+        let holds = |expression| holds(expression, &values);
+        assert_eq!(
+            holds("count_up.output.open + 1 == 3 && count_up.output.confidence >= 0.6"),
+            Ok(true)
+        );
+        assert_eq!(holds("has(ctx.absent)"), Ok(false));
+        assert!(holds("ctx.absent == 1").is_err() && holds("count_up.output.open").is_err());
+    }
+}

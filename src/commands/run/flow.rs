@@ -1,0 +1,205 @@
+//! `piflowctl run` for a flow, and for the flows that its events start.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use piflow_core::digest::Digest;
+use piflow_core::plan::{Flow, Trigger};
+use piflow_core::record::Settings;
+use piflow_engine::driver::{self, Claim, Request};
+use piflow_engine::flow::{Emission, Listeners, Runner};
+use piflow_engine::folder::{RunFolder, RunStatus};
+use piflow_spec::source::Source;
+use serde_json::{Map, Value};
+
+use super::RunArgs;
+use crate::error::{CommandError, CommandResult, Exit};
+use crate::flows::{Project, Servers};
+use crate::terminal::{Style, complain, say};
+use crate::{driving, runs};
+
+/// Makes the runs of listening flows at once, to be driven when the emitting run has stopped.
+#[derive(Default)]
+struct Followers {
+    project: OnceLock<Weak<Project>>,
+    waiting: Mutex<VecDeque<RunFolder>>,
+}
+
+pub(super) fn run(args: &RunArgs, file: &Path) -> CommandResult {
+    refuse_template_flags(args)?;
+    let followers = Arc::new(Followers::default());
+    let project = Arc::new(args.workflow.project(Some(followers.clone()))?);
+    followers.project.get_or_init(|| Arc::downgrade(&project));
+    let runner = &project.runner;
+
+    let existing = args.run.as_ref().map(|id| runner.folder(id)).filter(RunFolder::exists);
+    let earlier = existing.map(|folder| rejoin(&folder, args, file)).transpose()?.flatten();
+    let claim = earlier.map_or_else(|| create(&project, args, file), Ok)?;
+    let mut exit = drive(runner, claim, args)?;
+    while let Some(folder) = followers.next().filter(|_| exit != Exit::Interrupted) {
+        say!();
+        let own = drive(runner, driving::claim(&folder)?, args)?;
+        exit = if exit == Exit::Ok || own == Exit::Interrupted { own } else { exit };
+    }
+    Ok(exit)
+}
+
+fn refuse_template_flags(
+    RunArgs { out, agents, scheduling, reuse, .. }: &RunArgs,
+) -> CommandResult<()> {
+    let flags = [
+        ("--out", out.is_some()),
+        ("--budget-usd", agents.budget_usd.is_some()),
+        ("--budget-tokens", agents.budget_tokens.is_some()),
+        ("--schedule", scheduling.schedule.is_some()),
+        ("--keep-going", scheduling.keep_going),
+        ("--from", reuse.from.is_some()),
+        ("--until", reuse.until.is_some()),
+        ("--no-resume", reuse.no_resume),
+        ("--baseline", reuse.baseline.is_some()),
+    ];
+    match flags.into_iter().find(|(_, is_given)| *is_given) {
+        Some((flag, _)) => {
+            Err(CommandError::usage(format!("`{flag}` is for templates, and this is a flow")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn create(project: &Project, args: &RunArgs, file: &Path) -> CommandResult<Claim> {
+    let runner = &project.runner;
+    let may_start_servers = !args.dry_run && !piflow_engine::flow::is_paused(runner.workspace());
+    let plan = Arc::new(
+        project.load(file, if may_start_servers { Servers::Ask } else { Servers::LeaveAlone })?,
+    );
+    let context = plan.flow.as_deref().map_or(Ok(Map::new()), |flow| admit(flow, args))?;
+    let settings = args.settings(&plan, runner.workspace(), None)?;
+    if !args.dry_run {
+        driver::check_agents(&Request::new(plan.clone(), settings)?)?;
+    }
+    let id = args.run.clone().map_or_else(|| runs::reserve(&runner.runs()), Ok)?;
+    let mut start = runner.start(plan, &id);
+    (start.context, start.is_dry) = (context, args.dry_run);
+    runner.create(start).map_err(|error| driving::explain(error, &runner.folder(&id)))
+}
+
+/// A run by hand of a scheduled flow starts from the schedule's context.
+fn admit(flow: &Flow, args: &RunArgs) -> CommandResult<Map<String, Value>> {
+    let scheduled = match &flow.trigger {
+        Trigger::Cron { context, .. } => Some(context),
+        Trigger::Manual
+        | Trigger::Telegram { .. }
+        | Trigger::Webhook { .. }
+        | Trigger::Event { .. } => None,
+    };
+    let scheduled = scheduled
+        .into_iter()
+        .flatten()
+        .map(|(key, it)| (key.clone(), piflow_core::token::render(it).into()));
+    flow.admit_texts(scheduled.chain(args.arg.iter().cloned())).map_err(|mistakes| {
+        CommandError::usage(mistakes.join("\n")).hint("pass each as `--arg KEY=VALUE`")
+    })
+}
+
+/// Absent when the folder held only a dry run, which gives way.
+fn rejoin(folder: &RunFolder, args: &RunArgs, file: &Path) -> CommandResult<Option<Claim>> {
+    if folder.read().is_ok_and(|run| run.status() == RunStatus::Dry)
+        && folder.remove_if_finished()?
+    {
+        return Ok(None);
+    }
+    let claim = driving::claim(folder)?;
+    let Some(pinned) =
+        claim.state().history.pinned.as_ref().filter(|_| claim.state().pass.is_some())
+    else {
+        return Ok(None);
+    };
+    let another_id =
+        |message: String| Err(CommandError::usage(message).hint("choose another id with `--run`"));
+    let (name, folder) = (&pinned.plan.name, runs::typed(folder.root()));
+    let is_same = |flow: &&Arc<Flow>| {
+        flow.file.file_name() == file.canonicalize().unwrap_or(file.into()).file_name()
+    };
+    let Some(flow) = pinned.plan.flow.as_ref().filter(is_same) else {
+        return another_id(format!("the run in {folder} belongs to `{name}`"));
+    };
+    if args.dry_run {
+        return another_id(format!("the run in {folder} has begun, so it cannot be a dry run"));
+    }
+    for (key, text) in &args.arg {
+        let given =
+            flow.field(key).and_then(|field| field.kind.read(text)).unwrap_or(text.as_str().into());
+        if pinned
+            .context
+            .get(key)
+            .is_none_or(|kept| *kept != given && piflow_core::token::render(kept) != *text)
+        {
+            return another_id(format!(
+                "the run in {folder} keeps the `{key}` that it started with"
+            ));
+        }
+    }
+    if Source::read(file).ok().map(|source| Digest::of(&source.text)) != flow.digest {
+        let note = Style::Notice.on_stderr("note");
+        complain!(
+            "{note}: the file has changed; this run keeps the definition that it started with"
+        );
+    }
+    Ok(Some(claim))
+}
+
+fn drive(runner: &Arc<Runner>, claim: Claim, args: &RunArgs) -> CommandResult {
+    let mut request = runner
+        .request(claim.state())
+        .ok_or_else(|| CommandError::failed("the run is not a flow's"))?;
+    let Settings { run, roots, source, pid, .. } = request.settings;
+    let chosen = args.settings(&request.plan, runner.workspace(), None)?;
+    request.settings = Settings { run, roots, source, pid, args: Default::default(), ..chosen };
+    (request.park, request.unattended) = (args.wait.no_wait, args.wait.detach);
+    let exit = driving::drive(claim, &request, &driving::again(&request.settings));
+    runner.write_state_view()?;
+    exit
+}
+
+impl Followers {
+    fn next(&self) -> Option<RunFolder> {
+        self.waiting().pop_front()
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, VecDeque<RunFolder>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn start(&self, project: &Project, file: &Path, emission: &Emission<'_>) -> Result<(), String> {
+        let compiled = project.compile(file, Servers::Ask);
+        let name = &compiled.name;
+        let plan = compiled
+            .plan
+            .ok_or_else(|| format!("`{name}` has mistakes, which `piflowctl check` shows"))?;
+        let context =
+            plan.flow.as_ref().map_or(Ok(Map::new()), |flow| flow.admit_payload(emission.payload));
+        let id = emission.run_id(name);
+        let mut start = project.runner.start(Arc::new(plan), &id);
+        start.context =
+            context.map_err(|mistakes| format!("`{name}` refuses it: {}", mistakes.join("; ")))?;
+        start.depth = emission.depth;
+        let folder = project.runner.folder(&id);
+        if !folder.read().is_ok_and(|run| run.is_driven || run.status().is_finished()) {
+            project.runner.create(start).map_err(|error| error.to_string())?;
+            self.waiting().push_back(folder);
+        }
+        Ok(())
+    }
+}
+
+impl Listeners for Followers {
+    fn emit(&self, emission: &Emission<'_>) -> Result<(), String> {
+        let Some(project) = self.project.get().and_then(Weak::upgrade) else { return Ok(()) };
+        let listening =
+            project.flows().into_iter().filter(|it| it.event.as_deref() == Some(emission.event));
+        let failures: Vec<_> =
+            listening.filter_map(|it| self.start(&project, &it.file, emission).err()).collect();
+        if failures.is_empty() { Ok(()) } else { Err(failures.join("; ")) }
+    }
+}
