@@ -25,6 +25,26 @@ fn is_told_of_the_hosted_tools_and_has_no_subagents() {
 
 #[test]
 #[ignore = "needs codex"]
+fn without_a_shell_it_gets_file_tools_that_keep_to_the_contract() {
+    for flags in [&FLAGS[..], &FLAGS[..2]] {
+        let (project, model) = with_real_programs();
+        project.write("private.txt", "out of scope");
+        project.node("a", writing("Go.", "a.md", json!({"tools": {"allow": ["read", "write"]}})));
+        let write = Reply::call("write", json!({"path": "a.md", "content": "x"}));
+        let read = Reply::call("read", json!({"path": project.root.join("private.txt")}));
+        model.on("Go.", [write, read, Reply::text("Done.")]);
+
+        project.run(flags).exits(0);
+        assert_eq!(project.read(in_run("a.md")), "x");
+        let last = model.requests("").pop().unwrap();
+        assert!(last.mentions("Permission denied") && !last.mentions("out of scope"));
+        assert!(last.mentions("does not bind them"));
+        assert!(last.tool_schema("exec_command").is_none());
+    }
+}
+
+#[test]
+#[ignore = "needs codex"]
 fn patches_files_only_for_a_node_that_has_tools_for_that() {
     for (allow, writes) in [("bash", true), ("submit_result", false)] {
         let (project, model) = with_real_programs();

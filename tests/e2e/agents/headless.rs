@@ -126,12 +126,6 @@ fn a_missing_or_old_pi_is_refused_before_any_node_runs() {
 }
 
 #[test]
-fn codex_is_not_given_a_shell_that_the_node_was_not() {
-    let tools = json!({"executor": "codex", "tools": {"allow": ["read", "write"]}});
-    planner("", tools).run(&[]).exits(1).says("add `bash` to its tools.allow");
-}
-
-#[test]
 fn a_secret_is_masked_even_where_the_log_is_cut() {
     let script = r#"for before in 2030 8180; do
             text="$(head -c $before /dev/zero | tr '\0' x)$DEPLOY_TOKEN"

@@ -11,14 +11,18 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::thread::{self, Scope};
+use std::time::Instant;
 
 use piflow_core::json_schema::Schema;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
+use super::builtin::{own_tool, use_file_tool};
 use super::{AgentError, Call, SUBMIT_TOOL, failed_to};
-use crate::process::StopSignal;
-use crate::tools::{ToolDefinition, Toolbox};
+use crate::jail::lock;
+use crate::process::{Cell, StopSignal};
+use crate::tools::call::Limit;
+use crate::tools::{ToolDefinition, ToolReply, Toolbox};
 
 /// The server's name in an agent's MCP settings.
 pub const SERVER: &str = "piflow";
@@ -33,8 +37,18 @@ pub struct Bridge<'a> {
     listener: UnixListener,
     toolbox: &'a Toolbox,
     submit_parameters: &'a Value,
+    files: Option<FileTools<'a>>,
     /// Raised once the agent is gone, which ends the calls in flight.
     ended: StopSignal,
+}
+
+/// The built-in agent's file tools, for a program that has none.
+struct FileTools<'a> {
+    names: &'a [String],
+    /// Not the program's cell, whose home holds its key. The lock keeps two edits of a file apart.
+    cell: Mutex<Cell>,
+    cwd: &'a Path,
+    deadline: Instant,
 }
 
 /// If this process was started as a relay, joins its standard streams to a bridge. That is how an
@@ -61,18 +75,33 @@ fn forward(from: impl Read, mut to: impl Write) -> io::Result<()> {
 
 impl<'a> Bridge<'a> {
     /// `None` if the node has nothing but the agent's own tools.
-    pub fn open(folder: &Path, call: &Call<'a>) -> Result<Option<Self>, AgentError> {
-        let listed = |ToolDefinition { name, description, parameters }| json!({"name": name, "description": description, "inputSchema": parameters});
-        let tools: Vec<_> = definitions(call).into_iter().map(listed).collect();
+    pub fn open(
+        cell: &Cell,
+        call: &Call<'a>,
+        lends_file_tools: bool,
+    ) -> Result<Option<Self>, AgentError> {
+        let lent = if lends_file_tools { call.tools.builtins() } else { &[] };
+        let listed = |tool: ToolDefinition| {
+            let ToolDefinition { name, description, parameters } = tool;
+            json!({"name": name, "description": description, "inputSchema": parameters})
+        };
+        let tools: Vec<_> = definitions(call, lent).into_iter().map(listed).collect();
         if tools.is_empty() {
             return Ok(None);
         }
-        let socket = folder.join(".tools");
+        let socket = cell.tmp().join(".tools");
         std::fs::remove_file(&socket).ok();
         let listener = UnixListener::bind(&socket).map_err(failed_to("listen on", &socket))?;
         let (toolbox, submit_parameters) = (call.tools, call.submit_parameters);
         let ended = StopSignal::default();
-        Ok(Some(Self { socket, tools, listener, toolbox, submit_parameters, ended }))
+        let twin = (!lent.is_empty()).then(|| cell.twin()).transpose()?;
+        let files = twin.map(|cell| FileTools {
+            names: lent,
+            cell: Mutex::new(cell),
+            cwd: call.cwd,
+            deadline: call.deadline,
+        });
+        Ok(Some(Self { socket, tools, listener, toolbox, submit_parameters, files, ended }))
     }
 
     /// The program and arguments of a relay to this bridge.
@@ -158,22 +187,33 @@ impl<'a> Bridge<'a> {
     fn call(&self, parameters: &Value) -> (String, bool) {
         let name = parameters["name"].as_str().unwrap_or_default();
         let arguments = parameters.get("arguments").cloned().unwrap_or_else(|| json!({}));
-        if name != SUBMIT_TOOL || !self.toolbox.offers_submit() {
-            let reply = self.toolbox.call(name, arguments, &self.ended);
-            return (reply.text, reply.is_error);
+        let lent = self.files.as_ref().filter(|files| files.names.iter().any(|it| it == name));
+        if let Some(FileTools { cell, cwd, deadline, .. }) = lent {
+            let limit = Limit { deadline: *deadline, stop: &self.ended };
+            let used = use_file_tool(&lock(cell), cwd, limit, name, &arguments);
+            return reply(used.unwrap_or_else(|error| Err(error.to_string())));
         }
-        submit(self.submit_parameters, &arguments).map_or_else(|it| (it, true), |it| (it, false))
+        if name != SUBMIT_TOOL || !self.toolbox.offers_submit() {
+            let ToolReply { text, is_error } = self.toolbox.call(name, arguments, &self.ended);
+            return (text, is_error);
+        }
+        reply(submit(self.submit_parameters, &arguments))
     }
 }
 
-/// The tools that the engine runs: the hosted ones and `submit_result`.
-pub fn definitions(call: &Call) -> Vec<ToolDefinition> {
+fn reply(answer: Result<String, String>) -> (String, bool) {
+    answer.map_or_else(|text| (text, true), |text| (text, false))
+}
+
+/// The tools that the engine runs: those in `own`, the hosted ones and `submit_result`.
+pub fn definitions(call: &Call, own: &[String]) -> Vec<ToolDefinition> {
     let submit = call.tools.offers_submit().then(|| ToolDefinition {
         name: SUBMIT_TOOL.into(),
         description: "Report the result of your task. Call it once, alone, at the end.".into(),
         parameters: call.submit_parameters.clone(),
     });
-    call.tools.hosted().iter().cloned().chain(submit).collect()
+    let own = own.iter().map(|name| own_tool(name));
+    own.chain(call.tools.hosted().iter().cloned()).chain(submit).collect()
 }
 
 /// What `submit_result` tells the model, when it accepts a result and when it does not.

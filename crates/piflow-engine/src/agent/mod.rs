@@ -179,7 +179,7 @@ fn attempt(
     let tools = call.tools.names();
     let (route, skill, resume) = (call.route, call.skill, call.resume);
     let invocation = Invocation { route, tools: &tools, skill, folder, resume };
-    let bridge = Bridge::open(cell.tmp(), call)?;
+    let bridge = Bridge::open(cell, call, program.lacks_file_tools(&invocation))?;
     let mut setup = Setup::new(&invocation, call, bridge.as_ref());
     program.prepare(&mut setup)?;
     let Setup { env, mut reads, login, facts, .. } = setup;

@@ -13,7 +13,7 @@ use super::launcher::Pool;
 use super::slot::Slot;
 use super::watch::Watch;
 use super::wire::{self, CommandLine, Reply};
-use super::{Exit, Flow, Launch, ProcessError, StopSignal, Stream};
+use super::{Exit, Flow, Launch, Launcher, ProcessError, StopSignal, Stream};
 use crate::jail::{self, Admission, Confinement, Inmate, Jail, Loans, Scope};
 
 /// Where a shell looks when there is no `PATH`.
@@ -49,6 +49,11 @@ struct Started {
 impl Cell {
     pub(super) fn new(pool: Arc<Pool>, slot: Slot, confinement: Confinement) -> Self {
         Self { slot: Some(slot), scope: Scope::new(confinement), pool }
+    }
+
+    /// Another cell with the same confinement, and private folders of its own.
+    pub fn twin(&self) -> Result<Self, ProcessError> {
+        Launcher(Arc::clone(&self.pool)).cell(self.confinement().clone())
     }
 
     pub fn home(&self) -> &Path {

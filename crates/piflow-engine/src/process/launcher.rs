@@ -16,7 +16,7 @@ use crate::jail::{Confinement, Jail, Sandbox, lock};
 /// Dropping the last clone and the last [`Cell`] waits for the reapers to exit, so the run's lock
 /// is free afterwards.
 #[derive(Clone)]
-pub struct Launcher(Arc<Pool>);
+pub struct Launcher(pub(super) Arc<Pool>);
 
 pub(super) struct Pool {
     program: PathBuf,

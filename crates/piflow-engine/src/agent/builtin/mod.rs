@@ -19,6 +19,7 @@ use self::events::Events;
 use self::model::{Client, Failure, Response, Trouble};
 pub use self::model::{Model, choose_model};
 use self::tools::Tools;
+pub use self::tools::{own_tool, use_file_tool};
 use super::programs::PiConfig;
 use super::{AgentError, Call, Cause, Ending, Outcome, Progress, Route, SUBMIT_TOOL, Setback};
 use crate::process::{Cell, ProcessError};

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
-use piflow_core::plan::{BUILTIN_TOOLS, Thinking};
+use piflow_core::plan::Thinking;
 use piflow_core::usage::Usage;
 use serde_json::{Value, json};
 
@@ -64,19 +64,13 @@ impl Program for Codex {
         "sessions"
     }
 
-    fn check_tools(&self, tools: &[String]) -> Result<(), String> {
-        let own: Vec<_> = tools.iter().filter(|it| BUILTIN_TOOLS.contains(&it.as_str())).collect();
-        if own.is_empty() || own.iter().any(|tool| *tool == "bash") {
-            return Ok(());
-        }
-        Err("Codex reads and writes files only through its shell, which this node is not \
-             allowed; add `bash` to its tools.allow or give it another executor"
-            .into())
+    /// Codex reads and writes files through its shell.
+    fn lacks_file_tools(&self, invocation: &Invocation) -> bool {
+        !invocation.allows("bash")
     }
 
     fn prepare(&self, setup: &mut Setup) -> Result<(), Setback> {
         let invocation = setup.invocation;
-        self.check_tools(invocation.tools)?;
         let user = home::user_folder(FOLDER_VARIABLE, self.folder());
         let file = user.join("config.toml");
         let own: Value = toml::from_str(&home::read_text(&file)?)
@@ -96,6 +90,11 @@ impl Program for Codex {
         // Without a shell, the read-only mode is what holds back its patch tool.
         let has_shell = invocation.allows("bash");
         config["sandbox_mode"] = json!(if has_shell { "danger-full-access" } else { "read-only" });
+        if !has_shell && !setup.call.tools.builtins().is_empty() {
+            config["developer_instructions"] = json!(format!(
+                "Work on files with the `{SERVER}` tools. The read-only sandbox does not bind them."
+            ));
+        }
         config["agents"] = json!({"enabled": false});
         config["approval_policy"] = json!("never");
         config["web_search"] = json!("disabled");

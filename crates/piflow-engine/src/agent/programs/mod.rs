@@ -39,9 +39,9 @@ pub trait Program: Sync {
         Ok(())
     }
 
-    /// Refuses a list of tools that it cannot be held to.
-    fn check_tools(&self, _tools: &[String]) -> Result<(), String> {
-        Ok(())
+    /// Whether the bridge has to serve the node's file tools. Never so if it has `bash`.
+    fn lacks_file_tools(&self, _invocation: &Invocation) -> bool {
+        false
     }
 
     /// Fills the private settings folder and the environment.

@@ -161,8 +161,8 @@ impl Router {
         errors
     }
 
-    /// Finds agent programs that are missing, too old, or unable to keep to a node's tools, and
-    /// built-in agents without a model or a key. Starts nothing.
+    /// Finds agent programs that are missing or too old, and built-in agents without a model or a
+    /// key. Starts nothing.
     pub fn check_programs(&self, plan: &Plan) -> Vec<RouteError> {
         let (mut checked, mut errors) = (Vec::new(), Vec::new());
         let mut reported = BTreeSet::new();
@@ -181,14 +181,12 @@ impl Router {
                 }
                 continue;
             };
-            let tools: Vec<_> = agent.tools.allow.iter().map(ToString::to_string).collect();
-            let mut problems = vec![program.check_tools(&tools)];
             if !checked.contains(&executor) {
                 checked.push(executor);
-                problems.push(programs::check_installed(program));
+                errors.extend(
+                    programs::check_installed(program).err().map(|it| cannot_run(&node.id, it)),
+                );
             }
-            let problems = problems.into_iter().filter_map(Result::err);
-            errors.extend(problems.map(|problem| cannot_run(&node.id, problem)));
         }
         errors
     }

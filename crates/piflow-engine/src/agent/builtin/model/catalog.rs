@@ -57,7 +57,7 @@ struct Provider<'a> {
     own: &'a Value,
     login: &'a Value,
     /// `*_BASE_URL`, if it names another server than the usual one. That server gets none of the
-    /// keys, headers and prices that were meant for the usual one.
+    /// stored keys and headers, nor the built-in prices.
     moved_to: Option<String>,
 }
 

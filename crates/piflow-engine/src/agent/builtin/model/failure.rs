@@ -16,8 +16,9 @@ use crate::{clock, http};
 /// A longer wait is left to the scheduler, where it holds no worker and uses no node's time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// As Anthropic, OpenAI, vLLM, OpenRouter and llama.cpp put it.
-const TOO_LONG: [&str; 6] = [
+const TOO_LONG: [&str; 7] = [
     "prompt is too long",
+    "exceed context limit",
     "request_too_large",
     "context_length_exceeded",
     "maximum context length",

@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 use super::Halt;
 use crate::agent::{Call, SUBMIT_TOOL, bridge};
 use crate::jail::Confinement;
-use crate::process::Cell;
+use crate::process::{Cell, ProcessError};
 use crate::secrets::Secrets;
-use crate::tools::ToolReply;
 use crate::tools::call::Limit;
+use crate::tools::{ToolDefinition, ToolReply};
 
 /// The most that one call gives the model.
 const MAX_OUTPUT_BYTES: usize = 50 << 10;
@@ -56,18 +56,11 @@ type Answer = Result<String, String>;
 
 impl<'a> Tools<'a> {
     pub fn new(cell: &'a mut Cell, call: &'a Call, credentials: Secrets) -> Self {
-        let tool = |name: &str, description: &str, schema| {
-            Tool::new(name).with_description(description).with_schema(schema)
+        let tool = |ToolDefinition { name, description, parameters }| {
+            Tool::new(name).with_description(description).with_schema(parameters)
         };
-        let own = call.tools.builtins().iter().map(|name| {
-            let [description, properties, required] =
-                ["description", "properties", "required"].map(|key| &DEFINITIONS[name][key]);
-            let schema = json!({"type": "object", "properties": properties, "required": required});
-            tool(name, description.as_str().unwrap_or_default(), schema)
-        });
-        let hosted = bridge::definitions(call).into_iter();
-        let hosted = hosted.map(|it| tool(&it.name, &it.description, it.parameters));
-        Self { offered: own.chain(hosted).collect(), cell, call, credentials }
+        let definitions = bridge::definitions(call, call.tools.builtins());
+        Self { offered: definitions.into_iter().map(tool).collect(), cell, call, credentials }
     }
 
     pub fn call(&mut self, name: &str, arguments: &Value) -> Result<ToolReply, Halt> {
@@ -89,16 +82,37 @@ impl<'a> Tools<'a> {
                 Err(fault) => Err(fault),
             }
         } else {
-            let confinement = self.cell.confinement();
-            let own_home = std::env::home_dir().filter(|_| confinement.full_access);
-            let home = own_home.as_deref().unwrap_or(self.cell.home());
-            let place = Place { cwd: self.call.cwd, home, confinement, limit };
-            self.cell.confined(|| place.run(name, arguments))?
+            use_file_tool(self.cell, self.call.cwd, limit, name, arguments)?
         };
         let (is_error, Ok(text) | Err(text)) = (answer.is_err(), answer);
         let text = if text.trim().is_empty() { "(no output)" } else { &text };
         Ok(ToolReply { text: self.credentials.mask(text).into_owned(), is_error })
     }
+}
+
+/// One of the seven.
+pub fn own_tool(name: &str) -> ToolDefinition {
+    let [description, properties, required] =
+        ["description", "properties", "required"].map(|key| &DEFINITIONS[name][key]);
+    ToolDefinition {
+        name: name.into(),
+        description: description.as_str().unwrap_or_default().into(),
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
+    }
+}
+
+/// Runs any of the seven but `bash` under the cell's file rules.
+pub fn use_file_tool(
+    cell: &Cell,
+    cwd: &Path,
+    limit: Limit,
+    name: &str,
+    arguments: &Value,
+) -> Result<Answer, ProcessError> {
+    let confinement = cell.confinement();
+    let own_home = std::env::home_dir().filter(|_| confinement.full_access);
+    let place = Place { cwd, home: own_home.as_deref().unwrap_or(cell.home()), confinement, limit };
+    cell.confined(|| place.run(name, arguments))
 }
 
 impl Place<'_> {
