@@ -182,7 +182,7 @@ impl<'a> Steps<'a, '_> {
                     self.check_output(position, step, path, place)
                 }
                 Some(Reference::Ambient(Ambient::Env(name))) => {
-                    drop(self.flow.env.insert(name.into()))
+                    self.flow.env.insert(name.into());
                 }
                 Some(Reference::Ambient(_)) => {}
                 Some(Reference::Item { .. }) if has_item => {}

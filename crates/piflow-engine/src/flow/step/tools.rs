@@ -86,6 +86,7 @@ impl<'a> Item<'a> {
                 run.plan.folder.clone(),
                 run.home.clone(),
             ],
+            fenced: run.folder.root().parent().map(Into::into).into_iter().collect(),
             env: access.env.clone(),
             full_access: false,
         };
