@@ -57,7 +57,7 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
     let (summary, status) = (RunSummary::of(folder, &run), run.status());
     let style = match status {
         RunStatus::Completed => Style::Good,
-        RunStatus::Failed => Style::Bad,
+        RunStatus::Failed | RunStatus::Timeout => Style::Bad,
         RunStatus::Cancelled | RunStatus::Dry => Style::Faint,
         RunStatus::Running
         | RunStatus::AwaitingInput

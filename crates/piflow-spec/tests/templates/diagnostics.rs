@@ -5,6 +5,9 @@ use serde_json::json;
 
 use crate::fixture::{Fixture, judge, promote, reroute_to};
 
+/// Their wording is in the command line's tests of flows.
+const FLOW_CODES: [Code; 3] = [Code::NotAllowed, Code::UnknownToken, Code::Unchecked];
+
 /// Writes a template whose only faults are of this code.
 fn provoke(code: Code, t: &Fixture) -> &Fixture {
     let post = |check| json!({"checks": {"post": [check]}});
@@ -180,12 +183,13 @@ fn provoke(code: Code, t: &Fixture) -> &Fixture {
             .node("a", json!({"contract": {"owns": ["*.md", "out/*.md", "{{WORKSPACE}}/**"]}}))
             .node("b", json!({"deps": ["a"], "contract": {"owns": ["**"], "fullAccess": true}})),
         Code::Deprecated => t.node("a", json!({})).node("b", json!({})).meta(eliding),
+        Code::NotAllowed | Code::UnknownToken | Code::Unchecked => unreachable!("only for flows"),
     }
 }
 
 #[test]
 fn each_code_has_its_wording_and_place() {
-    for &code in Code::ALL {
+    for &code in Code::ALL.iter().filter(|code| !FLOW_CODES.contains(code)) {
         let template = Fixture::new();
         let mut compiled = provoke(code, &template).compile();
         let stale = compiled.outline.and_then(|outline| outline.staleness(&template.folder));
