@@ -16,6 +16,7 @@ use crate::process::{Exit, Flow, Launch, Stream};
 
 const MANIFEST: &str = "tool.json";
 const FOLDER_TOKEN: &str = "{{toolDir}}";
+const PROJECT_TOKEN: &str = "{{WORKSPACE}}";
 const DEFAULT_TIMEOUT_MS: u64 = 10_000;
 /// The argument that is passed as a bare word, before the flags.
 const SUBCOMMAND: &str = "subcommand";
@@ -115,6 +116,14 @@ impl Script {
             input,
             timeout,
         })
+    }
+
+    /// A skill may lie anywhere and starts in the run's folder, so its `argv` can ask for the project.
+    pub fn for_project(mut self, workspace: &Path) -> Self {
+        for word in &mut self.leading_args {
+            *word = word.replace(PROJECT_TOKEN, &workspace.to_string_lossy());
+        }
+        self
     }
 
     pub fn call(&self, arguments: Value, host: &Host, limit: Limit) -> Outcome {

@@ -78,9 +78,12 @@ impl<'a> Item<'a> {
     fn take_turn(&self, history: CallHistory) -> Advanced {
         let (call, is_child) = (self.step.call, self.step.call.tool.is_child_run());
         let may_retry = call.on_error == OnError::Retry3x && history.failures <= RETRIES;
+        let is_in_doubt = history.questions().iter().any(|it| matches!(it.about, About::Doubt(_)));
         match &history.stage {
             Stage::Fresh => self.make(&history),
-            Stage::InFlight | Stage::Asking(_) if is_child => self.rejoin_child(&history),
+            Stage::InFlight | Stage::Asking(_) if is_child && !is_in_doubt => {
+                self.rejoin_child(&history)
+            }
             Stage::InFlight => {
                 self.end(CallEnd::Unknown("piflowctl ended while the call was under way".into()))
             }

@@ -50,6 +50,7 @@ impl Item<'_> {
         }
         let claim = self.step.session.runner.create(start)?;
         self.note_sent(shown)?;
+        self.step.run.book.flush()?;
         self.drive_child(claim)
     }
 
@@ -74,6 +75,9 @@ impl Item<'_> {
             Some(Some(Outcome::Failed | Outcome::TimedOut)) => {
                 return self.conclude_child(claim.state());
             }
+            Some(_) if self.is_half_done(claim.state()) => {
+                return self.end(CallEnd::Unknown("its agent was cut off at work".into()));
+            }
             Some(_) => {}
         }
         for posed in history.questions().iter().filter(|posed| posed.answer.is_none()) {
@@ -81,6 +85,21 @@ impl Item<'_> {
         }
         self.note_sent(history.args.clone().unwrap_or_default())?;
         self.drive_child(claim)
+    }
+
+    /// A skill's agent would start from the beginning, and do again what its tools have done.
+    fn is_half_done(&self, child: &State) -> bool {
+        let pass = child.pass();
+        let was_cut_off = |node| match pass.closed {
+            None => pass.node(node).phase != Phase::Passed,
+            Some(Outcome::Interrupted) => {
+                pass.node(node).attempt.as_ref().is_some_and(|attempt| !attempt.passed())
+            }
+            Some(_) => false,
+        };
+        self.step.call.tool == Tool::AgentSkill
+            && pass.selected().any(was_cut_off)
+            && !self.is_repeatable()
     }
 
     fn child_folder(&self) -> RunFolder {
@@ -135,7 +154,8 @@ impl Item<'_> {
             book.record(Event::Spent { node: step.node, usage })?;
         }
         if state.pass().closed == Some(Outcome::Interrupted) && is_overdue() {
-            return self.end(CallEnd::Failed("it ran for longer than `timeout_seconds`".into()));
+            let end = if self.is_half_done(&state) { CallEnd::Unknown } else { CallEnd::Failed };
+            return self.end(end("it ran for longer than `timeout_seconds`".into()));
         }
         self.conclude_child(&state)
     }

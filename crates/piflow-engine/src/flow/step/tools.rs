@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use piflow_core::plan::{Access, DEFAULT_TIMEOUT_MS, Tool};
+use piflow_core::plan::{Access, DEFAULT_TIMEOUT_MS, Node, Tool, ToolAddress};
 use serde_json::Value;
 
 use super::call::Item;
@@ -17,6 +17,7 @@ use crate::tools::script::Script;
 
 /// The folder in a run that its scripts start in and may write. No step's id has a dot in front.
 const FILES_FOLDER: &str = ".files";
+const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 /// A tool for which nothing is left to do but call it.
 pub(super) enum Ready<'a> {
@@ -48,7 +49,9 @@ impl<'a> Item<'a> {
                 Ok(Ready::Mcp(running, tool))
             }
             Tool::Script { name, folder, access } => {
-                Ok(Ready::Script(Script::load(folder, name)?.into(), self.host(folder, access)?))
+                let workspace = self.step.session.runner.workspace();
+                let script = Script::load(folder, name)?.for_project(workspace);
+                Ok(Ready::Script(script.into(), self.host(folder, access)?))
             }
             Tool::Review => Ok(Ready::Draft(self)),
             Tool::AgentSkill | Tool::Workflow | Tool::Flow => {
@@ -64,7 +67,19 @@ impl<'a> Item<'a> {
             let tools = self.step.session.server(server).ok()?.tools(self.limit()).ok()?;
             mcp::Tool::find(&tools, server, tool).ok().map(|it| it.read_only || it.idempotent)
         };
-        self.step.call.idempotent || is_annotated() == Some(true)
+        self.step.call.idempotent || self.is_reading_agent() || is_annotated() == Some(true)
+    }
+
+    fn is_reading_agent(&self) -> bool {
+        let only_reads = |tool: &ToolAddress| match tool {
+            ToolAddress::Builtin(name) => READING_TOOLS.contains(&name.as_str()),
+            other => *other == ToolAddress::SubmitResult,
+        };
+        let call = self.step.call;
+        call.tool == Tool::AgentSkill && {
+            let nodes = self.step.session.flow.children[&call.address].nodes.iter();
+            nodes.filter_map(Node::agent).flat_map(|agent| &agent.tools.allow).all(only_reads)
+        }
     }
 
     fn host(&self, folder: &Path, access: &Access) -> Result<Host, String> {
