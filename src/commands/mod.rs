@@ -10,6 +10,7 @@ mod doctor;
 mod extract;
 mod flows;
 mod gc;
+mod init;
 mod inspect;
 mod logs;
 mod model;
@@ -43,6 +44,7 @@ pub enum Command {
     Pause(pause::PauseArgs),
     Unpause(pause::UnpauseArgs),
     Audit(audit::AuditArgs),
+    Init(init::InitArgs),
     New(new::NewArgs),
     AddNode(Box<add_node::AddNodeArgs>),
     Blueprint(blueprint::BlueprintArgs),
@@ -71,6 +73,7 @@ impl Command {
             Self::Pause(args) => pause::pause(args),
             Self::Unpause(args) => pause::unpause(args),
             Self::Audit(args) => audit::audit(args),
+            Self::Init(args) => init::init(args),
             Self::New(args) => new::new(args),
             Self::AddNode(args) => add_node::add_node(*args),
             Self::Blueprint(args) => blueprint::blueprint(args),

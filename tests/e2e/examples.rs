@@ -54,7 +54,7 @@ fn with_agent(mut project: Project, script: &str) -> Project {
 fn every_example_passes_check_without_findings() {
     let folders = examples().read_dir().unwrap().map(|entry| entry.unwrap().path());
     let templates: Vec<_> =
-        folders.filter(|it| it.is_dir()).map(|it| it.join("template")).collect();
+        folders.map(|it| it.join("template")).filter(|it| it.is_dir()).collect();
     assert!(!templates.is_empty());
     for template in templates {
         assert!(template.join("workflow.json").exists(), "{}", template.display());

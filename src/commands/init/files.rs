@@ -1,0 +1,61 @@
+//! The files under `examples/`, inside the binary.
+
+macro_rules! embed {
+    ($($path:literal,)*) => {
+        &[$(($path, include_str!(concat!("../../../examples/", $path))),)*]
+    };
+}
+
+/// Each path with its content.
+pub const FILES: &[(&str, &str)] = embed![
+    "flows/file-and-research.yaml",
+    "flows/morning-briefing.yaml",
+    "flows/post-meeting-summary.yaml",
+    "flows/research-and-summarise.yaml",
+    "release-notes/template/meta.json",
+    "release-notes/template/nodes/commits/node.json",
+    "release-notes/template/nodes/commits/scripts/commits.sh",
+    "release-notes/template/nodes/draft/node.json",
+    "release-notes/template/nodes/draft/prompt.md",
+    "release-notes/template/nodes/fact-check/node.json",
+    "release-notes/template/nodes/fact-check/prompt.md",
+    "release-notes/template/workflow.json",
+    "repo-report/template/meta.json",
+    "repo-report/template/nodes/churn/node.json",
+    "repo-report/template/nodes/churn/scripts/churn.sh",
+    "repo-report/template/nodes/files/node.json",
+    "repo-report/template/nodes/files/scripts/files.sh",
+    "repo-report/template/nodes/history/node.json",
+    "repo-report/template/nodes/history/scripts/history.sh",
+    "repo-report/template/nodes/markers/node.json",
+    "repo-report/template/nodes/markers/scripts/markers.sh",
+    "repo-report/template/nodes/pin/node.json",
+    "repo-report/template/nodes/pin/scripts/pin.sh",
+    "repo-report/template/nodes/report/node.json",
+    "repo-report/template/nodes/report/scripts/report.sh",
+    "repo-report/template/workflow.json",
+    "ship-change/template/meta.json",
+    "ship-change/template/nodes/apply/node.json",
+    "ship-change/template/nodes/approve/node.json",
+    "ship-change/template/nodes/checkout/node.json",
+    "ship-change/template/nodes/checkout/scripts/checkout.sh",
+    "ship-change/template/nodes/code/node.json",
+    "ship-change/template/nodes/code/prompt.md",
+    "ship-change/template/nodes/plan/node.json",
+    "ship-change/template/nodes/plan/prompt.md",
+    "ship-change/template/nodes/tests/node.json",
+    "ship-change/template/nodes/tests/prompt.md",
+    "ship-change/template/nodes/verify/node.json",
+    "ship-change/template/nodes/verify/scripts/verify.sh",
+    "ship-change/template/workflow.json",
+    "skills/intent-parser/SKILL.md",
+    "skills/intent-parser/skill.json",
+    "skills/margot-bridge/SKILL.md",
+    "skills/margot-bridge/skill.json",
+    "skills/meeting-notes/SKILL.md",
+    "skills/meeting-notes/skill.json",
+    "skills/recent-commits/recent-commits.sh",
+    "skills/recent-commits/tool.json",
+    "skills/tickets/tickets.sh",
+    "skills/tickets/tool.json",
+];
