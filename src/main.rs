@@ -5,6 +5,7 @@ mod diagnostics;
 mod driving;
 mod error;
 mod flows;
+mod following;
 mod load;
 mod render;
 mod runs;

@@ -56,18 +56,30 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
 /// Makes text from a user, an agent or a command harmless: control characters other than newline
 /// and tab, and those that reorder a line, are shown escaped.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
+    escape(text, |c| c.escape_default().to_string())
+}
+
+/// JSON lets some characters that a terminal acts on stand in its strings. Escaping them in JSON's
+/// way keeps the text both harmless and valid.
+pub fn plain_json(json: &str) -> Cow<'_, str> {
+    escape(json, |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+fn escape(text: &str, escaped: fn(char) -> String) -> Cow<'_, str> {
     if !text.contains(acts) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if acts(c) { shown.push_str(&escaped(c)) } else { shown.push(c) }
     }
     shown.into()
+}
+
+/// Whether a terminal would act on the character rather than show it.
+fn acts(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A word as it has to be typed in a shell, for commands that the user is told to run.

@@ -1,20 +1,21 @@
 //! `piflowctl logs`: what each node's agent and commands said.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use piflow_core::record::NodeIx;
-use piflow_core::text::shorten;
-use piflow_engine::agent::transcript::{self, Entry};
-use piflow_engine::flow::shown_output;
-use piflow_engine::folder::{RunFolder, Snapshot};
+use piflow_core::record::{CallEvent, Event, NodeIx, Record};
+use piflow_core::scheduler::State;
+use piflow_engine::agent::transcript::{self, EVENTS_FILE, Entry};
+use piflow_engine::folder::{RunFolder, Snapshot, Tail};
+use piflow_engine::secrets::Secrets;
+use piflow_engine::telemetry::{AnomalyKind, Background, Telemetry};
 
-use crate::driving;
+use super::telemetry::details;
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::render::format::node_named;
-use crate::runs;
-use crate::terminal::{plain, say};
+use crate::render::format::{self, node_named, one_line};
+use crate::render::transcript::{Cursor, Printer};
+use crate::{driving, following};
 
 /// Show what the agents and commands of a run said
 #[derive(clap::Args)]
@@ -24,100 +25,143 @@ pub struct LogsArgs {
     /// Only this node
     #[arg(long, value_name = "ID")]
     node: Option<String>,
-    /// An earlier attempt of that node, counted from 1 [default: the latest]
-    #[arg(long, value_name = "N", requires = "node")]
+    /// One attempt of that node, counted from 1 [default: the latest]
+    #[arg(long, value_name = "N", requires = "node", conflicts_with_all = ["all_attempts", "follow"])]
     attempt: Option<u32>,
+    /// Every attempt, and not only the latest
+    #[arg(long)]
+    all_attempts: bool,
+    /// Go on printing until the run stops
+    #[arg(short, long)]
+    follow: bool,
+    /// How often to look while following
+    #[arg(long, value_name = "MS", default_value = "200")]
+    poll: NonZeroU64,
     /// Print the agents' events as they are stored, one JSON object a line
     #[arg(long)]
     raw: bool,
+    /// Print a short diagnosis of each node instead
+    #[arg(long, conflicts_with_all = ["attempt", "all_attempts", "follow", "raw"])]
+    summary: bool,
 }
 
 pub fn logs(args: LogsArgs) -> CommandResult {
-    let folder = runs::find(args.run.as_deref())?;
-    let run = folder.read().map_err(|error| driving::explain(error, &folder))?;
-    let pass = run.pass();
-    let nodes = match &args.node {
-        Some(name) => vec![node_named(&pass.graph, name)?],
-        None => pass.selected().collect(),
+    if args.follow {
+        return follow(&args);
+    }
+    following::show(args.run.as_deref(), None, |folder, run| {
+        let printer = args.printer(folder);
+        if args.summary {
+            return summarize(&args, run, &printer);
+        }
+        for mut cursor in cursors(&args, run, &printer)? {
+            printer.advance(&mut cursor, &run.state);
+        }
+        Ok(())
+    })
+}
+
+fn follow(args: &LogsArgs) -> CommandResult {
+    let (folder, mut follower) = following::attach(args.run.as_deref())?;
+    let (printer, explain) = (args.printer(&folder), |error| driving::explain(error, &folder));
+    let advance = |open: &mut Vec<Cursor>, state: &State| {
+        open.retain_mut(|cursor| printer.advance(cursor, state));
     };
-    for node in nodes {
-        let (id, progress) = (&pass.graph[node].id, pass.node(node));
-        let latest =
-            progress.running.map(|it| it.0).or(progress.attempt.as_ref().map(|it| it.number));
-        if let Some(number) = args.attempt
-            && Some(number) != latest
-            && run.state.history.node(id).attempt(number).is_none()
-        {
-            return Err(CommandError::failed(format!("`{id}` has no attempt {number}")));
-        }
-        show_calls(&folder, &run, id);
-        match args.attempt.or(latest) {
-            Some(number) if args.raw => {
-                lines(&folder.attempt(id, number).join("events.jsonl"))
-                    .for_each(|it| say!("{}", plain(&it)));
+    let run = follower.poll().map_err(explain)?;
+    let only = args.only(run)?.map(|node| run.pass().graph[node].id.clone());
+    let mut open = cursors(args, run, &printer)?;
+    advance(&mut open, &run.state);
+    loop {
+        let mut visit = |record: &Record, state: &State| {
+            let (node, number) = match &record.event {
+                Event::Began { node, number, .. } => (*node, *number),
+                Event::Call { node, event: CallEvent::Sent(_), .. } => {
+                    (*node, state.history.node(&state.pass().graph[*node].id).next_number())
+                }
+                Event::Ended { node, attempt } => (*node, attempt.number),
+                _ => return,
+            };
+            let id = &state.pass().graph[node].id;
+            let is_open = open.iter().any(|it| it.id == *id && it.number == number);
+            if !is_open && only.as_ref().is_none_or(|only| only == id) {
+                open.push(printer.cursor(state, node, number));
             }
-            Some(number) => show(&folder, &run, node, number),
-            None => {}
+            if matches!(record.event, Event::Ended { .. }) {
+                advance(&mut open, state);
+            }
+        };
+        let run = follower.poll_with(&mut visit).map_err(explain)?;
+        advance(&mut open, &run.state);
+        if !run.is_driven {
+            return Ok(Exit::Ok);
         }
-    }
-    Ok(Exit::Ok)
-}
-
-/// What a flow's step sent, and where the logs of its child runs are.
-fn show_calls(folder: &RunFolder, run: &Snapshot, id: &str) {
-    let step = run.state.history.pinned.as_ref().and_then(|pinned| pinned.plan.node(id)?.call());
-    let Some(step) = step else { return };
-    for (item, args) in run
-        .state
-        .history
-        .node(id)
-        .calls
-        .iter()
-        .filter_map(|(item, it)| Some((item, it.args.as_ref()?)))
-    {
-        let name = if step.for_each.is_some() { format!("{id}.{item}") } else { id.into() };
-        say!("[{name}] > {}", plain(&format!("{} {args}", step.address)));
-        if step.tool.is_child_run() {
-            say!("[{name}] see: piflowctl logs {}", runs::typed(&folder.root().join(&name)));
-        }
+        std::thread::sleep(Duration::from_millis(args.poll.get()));
     }
 }
 
-fn show(folder: &RunFolder, run: &Snapshot, node: NodeIx, number: u32) {
-    let id = &run.pass().graph[node].id;
-    let print = |text: &str| plain(text).lines().for_each(|line| say!("[{id}] {line}"));
-    let record = folder.attempt(id, number);
-    for entry in lines(&record.join("events.jsonl")).flat_map(|line| transcript::entries(&line)) {
-        match entry {
-            Entry::Thinking(text) => print(&format!("thinking: {text}")),
-            Entry::Reply(text) | Entry::Raw(text) => print(&text),
-            Entry::ToolCall { name, arguments } => {
-                print(&format!("> {}", transcript::describe_call(&name, &arguments)))
-            }
-            Entry::ToolResult { name, is_error: true, text } => {
-                print(&format!("{name} failed: {}", shorten(&text, 600)))
-            }
-            Entry::ToolResult { is_error: false, .. } => {}
-            Entry::Error(text) => print(&format!("error: {text}")),
-            Entry::Stderr(text) => print(&format!("stderr: {text}")),
-        }
+impl LogsArgs {
+    fn only(&self, run: &Snapshot) -> CommandResult<Option<NodeIx>> {
+        self.node.as_ref().map(|name| node_named(&run.pass().graph, name)).transpose()
     }
-    let Some(attempt) = run.state.history.node(id).attempt(number) else { return };
-    for (step, log) in attempt.steps.iter().filter_map(|step| Some((step, step.log.as_ref()?))) {
-        print(&format!("$ {}", step.name));
-        lines(&record.join(log)).for_each(|line| print(&line));
+
+    fn printer(&self, folder: &RunFolder) -> Printer {
+        Printer { folder: folder.clone(), is_raw: self.raw, secrets: Secrets::from_environment() }
     }
-    if let Some(output) = shown_output(attempt).filter(|_| attempt.agent.is_none()) {
-        print(&format!("output: {output:#}"));
-    }
-    attempt.issues.iter().for_each(|issue| print(&format!("issue: {issue}")));
-    print(&format!("attempt {number}: {}", driving::word(&attempt.verdict)));
 }
 
-/// A record has a file only where there was something to write.
-fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {
-    let lines = File::open(path).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
-    lines
-        .map_while(Result::ok)
-        .map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
+/// One for each attempt that was asked for.
+fn cursors(args: &LogsArgs, run: &Snapshot, printer: &Printer) -> CommandResult<Vec<Cursor>> {
+    let (pass, only) = (run.pass(), args.only(run)?);
+    let mut cursors = Vec::new();
+    for (node, vertex) in pass.graph.iter().filter(|it| only.is_none_or(|only| only == it.0)) {
+        let (id, progress) = (&vertex.id, pass.node(node));
+        let history = run.state.history.node(id);
+        // A step that waits in the middle of its calls neither runs nor has ended.
+        let is_suspended = progress.attempt.is_none() && !history.calls.is_empty();
+        let open = (progress.running.is_some() || is_suspended).then(|| history.next_number());
+        let mut numbers: Vec<_> = history.attempts.iter().map(|it| it.number).chain(open).collect();
+        if let Some(wanted) = args.attempt {
+            if !numbers.contains(&wanted) {
+                return Err(CommandError::failed(format!("`{id}` has no attempt {wanted}")));
+            }
+            numbers = vec![wanted];
+        } else if !args.all_attempts {
+            let latest = open.or(progress.attempt.as_ref().map(|attempt| attempt.number));
+            numbers.retain(|number| Some(*number) == latest);
+        }
+        cursors.extend(numbers.into_iter().map(|number| printer.cursor(&run.state, node, number)));
+    }
+    Ok(cursors)
+}
+
+fn summarize(args: &LogsArgs, run: &Snapshot, printer: &Printer) -> CommandResult<()> {
+    let folder = &printer.folder;
+    let only = args.only(run)?;
+    let mut background = Background::default();
+    background.look_at_running(folder, run);
+    let digest = Telemetry::of(run, &background, &printer.secrets);
+    for node in digest.nodes.iter().filter(|it| only.is_none_or(|only| only == it.index)) {
+        let facts = [
+            Some(node.outcome.name().into()),
+            node.duration_ms.map(format::duration),
+            (node.attempts > 1).then(|| format!("{} attempts", node.attempts)),
+            format::spending(&node.spending.usage),
+        ];
+        let mut lines = vec![facts.into_iter().flatten().collect::<Vec<String>>().join("; ")];
+        lines.extend(details(node));
+        if !node.anomalies.is_empty() {
+            let own = digest.anomalies.iter().filter(|it| it.node_id == node.id);
+            let others = own.filter(|it| it.kind != AnomalyKind::Failed);
+            lines.extend(others.map(|it| format!("{}: {}", driving::word(&it.kind), it.detail)));
+        }
+        if let Some(attempt) = &run.pass().node(node.index).attempt {
+            let mut log = Tail::new(folder.attempt(&node.id, attempt.number).join(EVENTS_FILE));
+            let entries = log.lines().flat_map(|line| transcript::entries(&line));
+            let reply = |entry| if let Entry::Reply(text) = entry { Some(text) } else { None };
+            let last = entries.filter_map(reply).last();
+            lines.extend(last.map(|text| format!("last reply: {}", one_line(&text, 300))));
+        }
+        printer.line(&node.id, &lines.join("\n  "));
+    }
+    Ok(())
 }

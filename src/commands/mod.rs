@@ -22,7 +22,9 @@ mod run;
 mod runs;
 mod schema;
 mod status;
+mod telemetry;
 mod tools;
+mod watch;
 
 use crate::error::CommandResult;
 
@@ -30,7 +32,9 @@ use crate::error::CommandResult;
 pub enum Command {
     Run(Box<run::RunArgs>),
     Status(status::StatusArgs),
+    Watch(watch::WatchArgs),
     Logs(logs::LogsArgs),
+    Telemetry(telemetry::TelemetryArgs),
     Reply(reply::ReplyArgs),
     Node(node::NodeArgs),
     Cancel(cancel::CancelArgs),
@@ -59,7 +63,9 @@ impl Command {
         match self {
             Self::Run(args) => run::run(*args),
             Self::Status(args) => status::status(args),
+            Self::Watch(args) => watch::watch(args),
             Self::Logs(args) => logs::logs(args),
+            Self::Telemetry(args) => telemetry::telemetry(args),
             Self::Reply(args) => reply::reply(args),
             Self::Node(args) => node::node(args),
             Self::Cancel(args) => cancel::cancel(args),

@@ -1,6 +1,7 @@
 //! `piflowctl status`: where each node of a run stands, checked against the disk.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use piflow_core::record::{Artifact, NodeIx, Roots};
 use piflow_core::scheduler::{Phase, Status};
@@ -11,11 +12,12 @@ use piflow_engine::secrets::Secrets;
 use piflow_engine::views::{node_status, run_json};
 
 use crate::driving;
-use crate::error::{CommandResult, Exit};
+use crate::error::CommandResult;
+use crate::following;
 use crate::render::ending;
 use crate::render::format::{self, one_line, status_style, table};
 use crate::runs;
-use crate::terminal::{Style, plain, say};
+use crate::terminal::{Style, plain, plain_json, say};
 
 /// Show where each node of a run stands
 #[derive(clap::Args)]
@@ -25,17 +27,20 @@ pub struct StatusArgs {
     /// Print the run as `run.json` describes it
     #[arg(long)]
     json: bool,
+    /// Show it again at this interval, until the run stops
+    #[arg(long, value_name = "SECONDS", value_parser = following::parse_seconds)]
+    every: Option<Duration>,
 }
 
 pub fn status(args: StatusArgs) -> CommandResult {
-    let folder = runs::find(args.run.as_deref())?;
-    let run = folder.read().map_err(|error| driving::explain(error, &folder))?;
-    if args.json {
-        say!("{}", run_json(&run.state, run.is_driven, &Secrets::from_environment()).trim_end());
-    } else {
-        show(&folder, &run)?;
-    }
-    Ok(Exit::Ok)
+    let secrets = Secrets::from_environment();
+    following::show(args.run.as_deref(), args.every, |folder, run| {
+        if !args.json {
+            return show(folder, run);
+        }
+        say!("{}", plain_json(run_json(&run.state, run.is_driven, &secrets).trim_end()));
+        Ok(())
+    })
 }
 
 fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {

@@ -3,3 +3,4 @@
 pub mod ending;
 pub mod format;
 pub mod progress;
+pub mod transcript;

@@ -15,6 +15,8 @@ mod file_checks;
 mod gates;
 #[cfg(target_os = "linux")]
 mod jail;
+#[cfg(target_os = "linux")]
+mod observing;
 mod project;
 #[cfg(target_os = "linux")]
 mod promotes;

@@ -18,6 +18,7 @@ pub mod runtime;
 pub mod secrets;
 pub mod skill;
 pub mod telegram;
+pub mod telemetry;
 pub mod tools;
 mod variables;
 pub mod views;

@@ -2,6 +2,6 @@
 
 mod approvals;
 mod expansions;
-mod loops;
+pub mod loops;
 mod real_pi;
 mod terminal;

@@ -16,6 +16,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "layers", about: "1,000 nodes in layers of 20", measure: templates::layers },
     Workload { name: "extract", about: "Compiling those 1,000", measure: templates::extract },
     Workload { name: "rerun", about: "Those 1,000 again, unchanged", measure: templates::rerun },
+    Workload { name: "reports", about: "Reading a run of 1,000", measure: templates::reports },
     Workload { name: "scale", about: "10,000 nodes against 1,000", measure: templates::scale },
     Workload { name: "uneven", about: "8 chains of uneven sleeps", measure: templates::uneven },
     Workload {

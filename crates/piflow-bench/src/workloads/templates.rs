@@ -61,6 +61,22 @@ pub fn rerun(bench: &Bench) -> Result<Vec<Row>> {
     Ok(vec![Row::ratio("1,000 nodes again, unchanged", ours.seconds, peer, 0.4)])
 }
 
+/// On the last of several runs, since `telemetry` compares it with earlier ones.
+pub fn reports(bench: &Bench) -> Result<Vec<Row>> {
+    let pair = Pair::layers(bench, 1000)?;
+    (0..4).try_for_each(|round| pair.run(round, "ok").map(drop))?;
+    let time = |verb, subject| measure(&mut pair.project.piflowctl(&[verb, subject]));
+    let [extract, status, telemetry] = medians(
+        bench.repeats,
+        [&|_| time("extract", TEMPLATE), &|_| time("status", "round-3"), &|_| {
+            time("telemetry", "round-3")
+        }],
+    )?;
+    let row =
+        |what, ours: Sample| Row::ratio(what, ours.seconds, ("`extract`", extract.seconds), 5.0);
+    Ok(vec![row("`status` of 1,000 nodes", status), row("`telemetry` of 1,000 nodes", telemetry)])
+}
+
 pub fn scale(bench: &Bench) -> Result<Vec<Row>> {
     let (small, large) = (Pair::layers(bench, 1000)?, Pair::layers(bench, 10_000)?);
     let [small, large] = medians(

@@ -241,6 +241,22 @@ pub struct AgentResult {
     pub context_window: Option<u64>,
     pub ttft_ms: Option<u64>,
     pub usage: Usage,
+    /// The tokens of its largest exchange with the model, where the program reports each one.
+    pub context_peak: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub conduct: Conduct,
+}
+
+/// How an agent went about its work, as counted from its events.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Conduct {
+    /// By tool name.
+    pub tool_calls: BTreeMap<String, u32>,
+    /// The tool of the call that was most often made with nothing new in between, and how often.
+    pub most_repeated: Option<(String, u32)>,
+    /// Model calls that failed and that the agent made again by itself.
+    pub provider_retries: u32,
 }
 
 impl Attempt {

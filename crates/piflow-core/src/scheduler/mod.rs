@@ -202,6 +202,11 @@ fn place(
 }
 
 impl State {
+    /// What the node calls, if it is a step of a flow.
+    pub fn step(&self, node: NodeIx) -> Option<&crate::plan::Call> {
+        self.history.pinned.as_ref()?.plan.nodes.get(node.index())?.call()
+    }
+
     /// The open pass. Only for code that runs on behalf of one.
     pub fn pass(&self) -> &Pass {
         self.pass.as_ref().expect("bug: no pass has been opened")

@@ -110,6 +110,11 @@ impl Pass {
         self.gates[node.index()].upstream
     }
 
+    /// The nodes that have to finish before this one starts, barriers between stages aside.
+    pub fn awaited_by(&self, node: NodeIx) -> &[NodeIx] {
+        &self.waits.before[node.index()]
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.dispatched.is_empty()
     }

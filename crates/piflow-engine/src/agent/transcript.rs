@@ -3,6 +3,10 @@
 use serde_json::Value;
 
 use super::programs;
+pub use super::stream::conduct::conduct;
+
+/// In an attempt's folder.
+pub const EVENTS_FILE: &str = "events.jsonl";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use piflow_core::plan::{Agent, Session, Tools, VerdictRule};
+use piflow_core::plan::{Agent, Executor, Session, Tools, VerdictRule};
 use piflow_core::record::{AgentResult, Event, FailureClass, Kill};
 use piflow_core::returned;
 use piflow_core::token::{self, Token};
@@ -134,6 +134,7 @@ impl Trial<'_> {
             missing_artifacts: &|| self.missing_artifacts(),
         };
         let (mut usage, mut recorded) = (Usage::default(), Ok(()));
+        let mut context_peak = None;
         let outcome = agent::run(&mut cell, call, &mut |progress| match progress {
             Progress::Activity(text) => {
                 run.book.announce(Notice::Activity { node: bound.index, text });
@@ -141,6 +142,10 @@ impl Trial<'_> {
             }
             Progress::Spent { usage: spent, continues } => {
                 usage += spent;
+                // Codex reports only the sum of all its exchanges.
+                if spent.responses == 1 && route.executor != Executor::Codex {
+                    context_peak = context_peak.max(Some(spent.tokens()));
+                }
                 recorded = run.book.record(Event::Spent { node: bound.index, usage: spent });
                 let total = run.book.read(|state| state.history.usage);
                 recorded.is_ok() && !(continues && run.settings.budget.overrun_by(&total))
@@ -148,7 +153,7 @@ impl Trial<'_> {
         })?;
         self.cell = Some(cell);
         recorded?;
-        self.take_outcome(outcome, &route, usage);
+        self.take_outcome(outcome, &route, usage, context_peak);
         Ok(())
     }
 
@@ -173,7 +178,13 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn take_outcome(&mut self, outcome: Outcome, route: &Route, usage: Usage) {
+    fn take_outcome(
+        &mut self,
+        outcome: Outcome,
+        route: &Route,
+        usage: Usage,
+        context_peak: Option<u64>,
+    ) {
         match outcome.ending {
             Ending::Finished => {
                 let found = || returned::find(outcome.final_text.as_deref()?);
@@ -227,6 +238,8 @@ impl Trial<'_> {
             context_window: outcome.context_window,
             ttft_ms: outcome.ttft_ms,
             usage,
+            context_peak,
+            conduct: agent::transcript::conduct(&self.record()),
         }));
     }
 }

@@ -1,6 +1,7 @@
 //! The run folder: artifacts at its top, and the engine's record of them under `.pi/`.
 
 pub mod control;
+mod follow;
 pub(crate) mod journal;
 pub(crate) mod lock;
 pub mod places;
@@ -16,9 +17,10 @@ use piflow_core::record::{Attempt, Outcome, Parked};
 use piflow_core::scheduler::{Pass, Phase, State};
 use serde::Serialize;
 
+pub use self::follow::{Follower, Tail};
 pub use self::journal::Replayed;
 use self::store::Store;
-use crate::error::{At, EngineError, Result};
+use crate::error::{At, Result};
 
 pub const RECORD_FOLDER: &str = ".pi";
 
@@ -83,13 +85,9 @@ impl RunFolder {
 
     /// The one reader: everything that reports on a run starts here. It writes nothing.
     pub fn read(&self) -> Result<Snapshot> {
-        // Asked first, so that a run which ends meanwhile is not taken for a crashed one.
-        let was_driven = lock::is_driven(self);
-        let state = journal::replay(&self.journal())?.state;
-        if state.pass.is_none() {
-            return Err(EngineError::NotARun(self.root.clone()));
-        }
-        Ok(Snapshot { state, is_driven: was_driven || lock::is_driven(self) })
+        let mut follower = Follower::new(self);
+        follower.poll()?;
+        Ok(follower.into_snapshot())
     }
 
     /// Copies the files that an attempt wrote into `to`, and returns their keys.

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-pub use self::report::{NodeReport, RunReport, node_status};
+pub use self::report::{NodeReport, RunReport, class_name, node_status};
 pub use self::summary::RunSummary;
 use crate::clock::iso;
 use crate::error::{At, Result};

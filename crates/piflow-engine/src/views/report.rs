@@ -333,7 +333,7 @@ fn check(check: &CheckResult) -> Value {
     })
 }
 
-fn class_name(class: FailureClass) -> &'static str {
+pub fn class_name(class: FailureClass) -> &'static str {
     match class {
         FailureClass::Setup => "setup",
         FailureClass::Halt => "halt",

@@ -191,6 +191,9 @@ impl Program for ClaudeCode {
                 blocks.filter(|block| block["type"] == "tool_result").map(result).collect()
             }
             "result" => failure(event).map(Entry::Error).into_iter().collect(),
+            "system" if event["subtype"] == "api_retry" => {
+                vec![Entry::Error(text(&event["error"]))]
+            }
             _ => Vec::new(),
         }
     }

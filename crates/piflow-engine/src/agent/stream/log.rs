@@ -21,7 +21,7 @@ pub struct Log {
 
 impl Log {
     pub fn create(folder: &Path) -> Result<Self, AgentError> {
-        let path = folder.join("events.jsonl");
+        let path = folder.join(crate::agent::transcript::EVENTS_FILE);
         let file = BufWriter::new(File::create(&path).map_err(failed_to("create", &path))?);
         Ok(Self { path, file, began: Instant::now(), failure: None })
     }

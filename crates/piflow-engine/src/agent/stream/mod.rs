@@ -1,5 +1,6 @@
 //! Follows a running agent's output: logs it, reports progress, and judges how it ended.
 
+pub mod conduct;
 mod lines;
 mod log;
 mod repeats;

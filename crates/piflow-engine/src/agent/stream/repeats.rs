@@ -19,15 +19,20 @@ impl Repeats {
     /// Whether this call is made for the tenth time with nothing new tried in between. Running the
     /// tests after each of ten different edits is therefore no loop.
     pub fn is_loop(&mut self, name: &str, arguments: &Value) -> bool {
+        self.count(name, arguments) >= LIMIT
+    }
+
+    /// How often this call has been made, this time included, since the last new one.
+    pub fn count(&mut self, name: &str, arguments: &Value) -> u32 {
         let key = self.hasher.hash_one((name, arguments));
         if let Some((_, count)) = self.calls.iter_mut().find(|(seen, _)| *seen == key) {
             *count += 1;
-            return *count >= LIMIT;
+            return *count;
         }
         self.calls.truncate(REMEMBERED);
         self.calls.iter_mut().for_each(|(_, count)| *count = 0);
         self.calls.push_front((key, 1));
-        false
+        1
     }
 }
 
