@@ -13,6 +13,7 @@ mod gc;
 mod init;
 mod inspect;
 mod logs;
+mod mcp;
 mod model;
 mod new;
 mod node;
@@ -21,6 +22,7 @@ mod reply;
 mod run;
 mod runs;
 mod schema;
+mod serve;
 mod status;
 mod telemetry;
 mod tools;
@@ -40,6 +42,8 @@ pub enum Command {
     Cancel(cancel::CancelArgs),
     Runs(runs::RunsArgs),
     Gc(gc::GcArgs),
+    Serve(serve::ServeArgs),
+    Mcp(mcp::McpArgs),
     Check(check::CheckArgs),
     Extract(extract::ExtractArgs),
     Inspect(inspect::InspectArgs),
@@ -71,6 +75,8 @@ impl Command {
             Self::Cancel(args) => cancel::cancel(args),
             Self::Runs(args) => runs::runs(args),
             Self::Gc(args) => gc::gc(args),
+            Self::Serve(args) => serve::serve(args),
+            Self::Mcp(args) => mcp::mcp(args),
             Self::Check(args) => check::check(args),
             Self::Extract(args) => extract::extract(args),
             Self::Inspect(args) => inspect::inspect(args),

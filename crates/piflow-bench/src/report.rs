@@ -1,34 +1,72 @@
 //! The table of results, in Markdown.
 
-/// One figure, and the most that it may be.
+/// One figure, and its target.
 pub struct Row {
     what: String,
     ours: String,
     peer: String,
     figure: f64,
-    limit: f64,
+    limit: Limit,
     unit: &'static str,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    AtMost(f64),
+    AtLeast(f64),
 }
 
 impl Row {
     /// Our seconds as a multiple of a peer's.
     pub fn ratio(what: &str, ours: f64, (peer, theirs): (&str, f64), limit: f64) -> Self {
         let (what, peer) = (what.to_owned(), format!("{peer}: {}", time(theirs)));
-        Self { what, ours: time(ours), peer, figure: ours / theirs, limit, unit: "×" }
+        Self {
+            what,
+            ours: time(ours),
+            peer,
+            figure: ours / theirs,
+            limit: Limit::AtMost(limit),
+            unit: "×",
+        }
     }
 
     pub fn memory(what: &str, megabytes: f64, limit: f64) -> Self {
         let (what, ours) = (format!("{what}, peak memory"), format!("{megabytes:.1} MB"));
-        Self { what, ours, peer: String::new(), figure: megabytes, limit, unit: " MB" }
+        Self {
+            what,
+            ours,
+            peer: String::new(),
+            figure: megabytes,
+            limit: Limit::AtMost(limit),
+            unit: " MB",
+        }
+    }
+
+    pub fn rate(what: &str, per_second: f64, least: f64) -> Self {
+        let (what, ours) = (what.to_owned(), format!("{per_second:.0}/s"));
+        Self {
+            what,
+            ours,
+            peer: String::new(),
+            figure: per_second,
+            limit: Limit::AtLeast(least),
+            unit: "/s",
+        }
     }
 
     pub fn is_met(&self) -> bool {
-        self.figure <= self.limit
+        match self.limit {
+            Limit::AtMost(most) => self.figure <= most,
+            Limit::AtLeast(least) => self.figure >= least,
+        }
     }
 
     pub fn print(&self) {
         let figure = format!("{:.2}{}", self.figure, self.unit);
-        let target = format!("≤ {}{}", self.limit, self.unit);
+        let target = match self.limit {
+            Limit::AtMost(most) => format!("≤ {most}{}", self.unit),
+            Limit::AtLeast(least) => format!("≥ {least}{}", self.unit),
+        };
         let verdict = if self.is_met() { "met" } else { "MISSED" };
         print_line([&self.what, &self.ours, &self.peer, &figure, &target, verdict]);
     }

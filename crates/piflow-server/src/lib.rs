@@ -1,12 +1,24 @@
 //! The HTTP API, triggers, Telegram and the MCP server.
 
+mod catalog;
 mod error;
 pub mod http;
+pub mod mcp;
+mod queue;
 pub mod runs;
+mod serve;
+mod store;
+mod telegram;
+mod triggers;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::error::{Error, Kind, Result};
+pub use self::queue::Capacity;
+pub use self::serve::{Options, serve};
+
+/// Takes a line for whoever operates the server.
+pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Locks data that stays valid even if a holder of the lock has panicked.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -4,7 +4,9 @@ mod loopback;
 pub mod mcp;
 mod model;
 mod processes;
+pub mod served;
 mod stub_pi;
+pub mod telegram;
 
 pub use self::model::{API_KEY, MODELS, ModelServer, PROVIDER, REFRESH_TOKEN, Reply, Request};
 pub use self::processes::processes_in;

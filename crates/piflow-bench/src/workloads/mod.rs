@@ -2,6 +2,7 @@
 
 mod agents;
 mod builtin;
+mod server;
 mod templates;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "flood", about: "An agent that prints 200 MB", measure: agents::flood },
     Workload { name: "agent", about: "A built-in node against a pi node", measure: builtin::one },
     Workload { name: "crowd", about: "200 built-in nodes at once", measure: builtin::crowd },
+    Workload { name: "serve", about: "Three-step runs over HTTP", measure: server::throughput },
+    Workload { name: "parked", about: "A server with 10,000 parked runs", measure: server::parked },
 ];
 
 pub struct Workload {

@@ -95,6 +95,12 @@ impl RunFolder {
         Store::open(self).export(&attempt.outputs, to)
     }
 
+    /// Makes all that the journal holds survive a power cut.
+    pub fn flush(&self) -> Result<()> {
+        let journal = self.journal();
+        fs::File::open(&journal).and_then(|it| it.sync_data()).at("flush", &journal)
+    }
+
     /// Makes the way to a new journal survive a power cut: its name, the record's and the run's.
     pub(crate) fn flush_entries(&self) -> Result<()> {
         let flush =

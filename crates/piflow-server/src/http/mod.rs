@@ -2,9 +2,12 @@
 
 mod extract;
 mod guard;
+pub(crate) mod openapi;
 mod response;
 pub mod runs;
+pub(crate) mod start;
 mod token;
+pub(crate) mod webhook;
 
 pub use self::extract::{Body, Path, Query};
 pub use self::guard::{Guard, Limits};

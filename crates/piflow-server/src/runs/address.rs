@@ -17,21 +17,17 @@ pub fn of(workspace: &Path, folder: &RunFolder) -> String {
 }
 
 /// Also takes an id alone, if just one run has it.
-pub fn find(
-    workspace: &Path,
-    address: &str,
-    is_run: impl Fn(&RunFolder) -> bool,
-) -> Result<RunFolder> {
+pub fn find(workspace: &Path, address: &str) -> Result<RunFolder> {
     let missing = || Kind::NotFound.because(format!("there is no run `{address}`"));
     let id = address.rsplit(':').next().and_then(|id| places::parse_id(id).ok());
     let id = id.ok_or_else(missing)?;
     let of_flow = RunFolder::at(workspace.join(".harness/runs").join(&id));
-    if id == address && is_run(&of_flow) {
+    if id == address && of_flow.exists() {
         return Ok(of_flow);
     }
     let folders = places::parents(workspace).into_iter().map(|it| RunFolder::at(it.join(&id)));
     let mut found: Vec<_> = folders
-        .filter(|it| (id == address || of(workspace, it) == address) && is_run(it))
+        .filter(|it| (id == address || of(workspace, it) == address) && it.exists())
         .collect();
     if found.len() > 1 {
         let names: Vec<_> = found.iter().map(|folder| of(workspace, folder)).collect();

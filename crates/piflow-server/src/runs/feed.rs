@@ -28,7 +28,7 @@ impl Feed {
     /// The events since the last call, with their ids.
     pub fn poll(&mut self) -> Result<Vec<(usize, Value)>> {
         // Asked first, so that whatever the run writes before it is let go is read below.
-        let is_in_hand = self.runs.is_in_hand(&self.folder);
+        let is_in_hand = self.runs.in_hand(&self.folder).is_some();
         let mut events = Vec::new();
         self.replayed.catch_up(&self.folder.journal(), &mut |id, record, state| {
             if id > self.after {
@@ -48,7 +48,7 @@ impl Feed {
 
 fn event(record: &Record, state: &State) -> Option<Value> {
     let (pass, at) = (state.pass.as_ref()?, iso(record.at));
-    let status = RunStatus::of(pass, true);
+    let status = super::status_name(RunStatus::of(pass, true));
     match (&record.event, record.event.node()) {
         (Event::Opened { .. } | Event::Closed { .. }, _) => {
             Some(json!({"type": "run", "at": at, "status": status}))

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use piflow_core::record::Outcome;
+use piflow_core::record::{Millis, Outcome};
 use piflow_engine::clock::{iso, millis};
 use piflow_engine::error::EngineError;
-use piflow_engine::folder::{RunFolder, places};
+use piflow_engine::folder::{RunFolder, RunStatus, places};
 use piflow_engine::views::RunSummary;
 use serde::{Deserialize, Serialize};
 
-use super::{QUEUED, Runs};
+use super::{Runs, status_name};
 use crate::{Kind, Result, lock};
 
 pub const USUAL_PAGE: usize = 50;
@@ -36,8 +36,15 @@ pub struct Page {
     pub next: Option<String>,
 }
 
-/// Summaries of runs that no driver had, with the length and time of their journals.
-pub(super) type Cache = HashMap<PathBuf, ((u64, SystemTime), Arc<RunSummary>)>;
+pub(super) type Cache = HashMap<PathBuf, Reading>;
+
+/// A run as it was last read.
+pub(super) struct Reading {
+    /// The length and time of its journal. Absent if its status can change without them.
+    stamp: Option<(u64, SystemTime)>,
+    standing: Option<(RunStatus, Millis)>,
+    summary: Arc<RunSummary>,
+}
 
 impl Runs {
     pub fn list(&self, filter: &Filter) -> Result<Page> {
@@ -49,7 +56,7 @@ impl Runs {
             cursor.split_once('_').ok_or_else(|| Kind::Invalid.because("`cursor` is no `next`"))
         });
         let cursor = cursor.transpose()?;
-        let mut runs = self.all()?;
+        let mut runs = self.all();
         runs.retain(|run| {
             filter.status.as_ref().is_none_or(|status| status == run.status)
                 && filter.source.as_ref().is_none_or(|source| *source == run.source)
@@ -63,53 +70,44 @@ impl Runs {
     }
 
     /// In no order.
-    pub fn all(&self) -> Result<Vec<Arc<RunSummary>>> {
-        // Asked first, so that a run which starts meanwhile is in one list or in both.
-        let unstarted = self.host().map(|host| host.unstarted(None)).transpose()?;
-        let mut runs: HashMap<PathBuf, _> = (unstarted.into_iter().flatten())
-            .map(|it| (it.summary.folder.clone().into(), Arc::new(it.summary)))
-            .collect();
+    pub fn all(&self) -> Vec<Arc<RunSummary>> {
         let mut cache = lock(&self.cache);
-        let mut known = std::mem::take(&mut *cache);
+        // Whatever is not put back has been deleted.
+        let (mut known, mut runs) = (std::mem::take(&mut *cache), Vec::new());
         for root in places::parents(&self.workspace).iter().flat_map(|it| places::children(it)) {
             let folder = RunFolder::at(&root);
-            let Some(mut summary) = self.summary(&folder, &mut known, &mut cache) else { continue };
-            if self.host().is_some_and(|host| host.is_queued(&folder)) {
-                Arc::make_mut(&mut summary).status = QUEUED;
-            }
-            runs.insert(root, summary);
+            let in_hand = self.in_hand(&folder);
+            let Some(reading) = self.reading(&folder, known.remove(&root)) else { continue };
+            let mut summary = reading.summary.clone();
+            let overruled = in_hand
+                .zip(reading.standing)
+                .and_then(|(it, (status, at))| it.overrule(status, at));
+            overruled.into_iter().for_each(|status| Arc::make_mut(&mut summary).status = status);
+            runs.push(summary);
+            cache.insert(root, reading);
         }
-        Ok(runs.into_values().collect())
+        runs
     }
 
-    /// Moves it from `known` to `kept` if it still holds, so that deleted runs are forgotten.
-    fn summary(
-        &self,
-        folder: &RunFolder,
-        known: &mut Cache,
-        kept: &mut Cache,
-    ) -> Option<Arc<RunSummary>> {
+    fn reading(&self, folder: &RunFolder, earlier: Option<Reading>) -> Option<Reading> {
         let journal = folder.journal().metadata().ok()?;
         let stamp = (journal.len(), journal.modified().ok()?);
-        let (summary, is_at_rest) = match known.remove(folder.root()) {
-            Some((then, summary)) if then == stamp => (summary, true),
-            _ => {
-                let (summary, is_at_rest) = match folder.read() {
-                    Ok(run) => {
-                        let is_closed =
-                            run.pass().closed.is_some_and(|it| it != Outcome::Superseded);
-                        (RunSummary::of(folder, &run), is_closed)
-                    }
-                    Err(EngineError::NotARun(_)) => return None,
-                    Err(_) => (unreadable(folder, stamp.1), false),
-                };
-                (Arc::new(RunSummary { run: self.address(folder), ..summary }), is_at_rest)
-            }
-        };
-        if is_at_rest {
-            kept.insert(folder.root().into(), (stamp, summary.clone()));
+        if earlier.as_ref().is_some_and(|it| it.stamp == Some(stamp)) {
+            return earlier;
         }
-        Some(summary)
+        let (summary, standing, is_closed) = match folder.read() {
+            Ok(run) => {
+                let (pass, status) = (run.pass(), run.status());
+                let summary =
+                    RunSummary { status: status_name(status), ..RunSummary::of(folder, &run) };
+                let is_closed = pass.closed.is_some_and(|it| it != Outcome::Superseded);
+                (summary, Some((status, pass.updated_at)), is_closed)
+            }
+            Err(EngineError::NotARun(_)) => return None,
+            Err(_) => (unreadable(folder, stamp.1), None, false),
+        };
+        let summary = Arc::new(RunSummary { run: self.address(folder), ..summary });
+        Some(Reading { stamp: is_closed.then_some(stamp), standing, summary })
     }
 }
 

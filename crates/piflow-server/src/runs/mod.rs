@@ -7,15 +7,16 @@ mod list;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use piflow_engine::error::EngineError;
+use piflow_core::record::Millis;
 use piflow_engine::folder::control::{self, Cancellation};
 use piflow_engine::folder::questions::{self, Marker, Reply, Typed};
 use piflow_engine::folder::{RunFolder, RunStatus};
 use piflow_engine::secrets::Secrets;
-use piflow_engine::views::{RunSummary, run_json};
+use piflow_engine::views::run_json;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::address::of as address_of;
 pub use self::feed::Feed;
 pub use self::list::{Filter, LARGEST_PAGE, Page, USUAL_PAGE};
 use crate::{Kind, Result};
@@ -33,21 +34,21 @@ pub struct Runs {
 
 /// What drives runs in this process, and so knows things that their folders do not tell.
 pub trait Host: Send + Sync {
-    /// The accepted runs that have no journal, or just this one.
-    fn unstarted(&self, only: Option<&RunFolder>) -> Result<Vec<Unstarted>>;
-    fn is_queued(&self, folder: &RunFolder) -> bool;
-    /// Whether it is queued or being driven here.
-    fn is_in_hand(&self, folder: &RunFolder) -> bool;
-    /// Cancels a run that has no journal. Returns false if it has one.
-    fn withdraw(&self, folder: &RunFolder) -> Result<bool>;
+    /// They include the variables of the MCP servers that it has started.
+    fn secrets(&self) -> Secrets;
+    fn in_hand(&self, folder: &RunFolder) -> Option<InHand>;
+    /// Why the run could not be driven when that was last tried.
+    fn trouble(&self, folder: &RunFolder) -> Option<String>;
     /// Something was written to the run's folder.
     fn nudge(&self, folder: &RunFolder);
 }
 
-pub struct Unstarted {
-    pub summary: RunSummary,
-    /// Why it could not start.
-    pub error: Option<String>,
+/// A run that waits for a worker, or has one.
+#[derive(Clone, Copy)]
+pub struct InHand {
+    pub is_queued: bool,
+    /// The time of the journal's last record when somebody asked the run to go on.
+    pub resume_past: Option<Millis>,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,8 +66,8 @@ pub struct Answer {
 impl Runs {
     /// `workspace` is canonical.
     pub fn new(workspace: &Path, host: Option<Arc<dyn Host>>) -> Arc<Self> {
-        let (secrets, cache) = (Secrets::from_environment(), Mutex::default());
-        Arc::new(Self { workspace: workspace.into(), secrets, host, cache })
+        let secrets = host.as_ref().map_or_else(Secrets::from_environment, |it| it.secrets());
+        Arc::new(Self { workspace: workspace.into(), secrets, host, cache: Mutex::default() })
     }
 
     pub fn address(&self, folder: &RunFolder) -> String {
@@ -74,26 +75,27 @@ impl Runs {
     }
 
     pub fn find(&self, address: &str) -> Result<RunFolder> {
-        // In this order, a run that gets its journal meanwhile is still found.
-        address::find(&self.workspace, address, |folder| {
-            self.is_in_hand(folder)
-                || folder.exists()
-                || self.unstarted(folder).is_ok_and(|it| it.is_some())
-        })
+        address::find(&self.workspace, address)
     }
 
-    /// `run.json` as of now, with the run's address and its open questions.
+    /// `run.json` as of now, with the run's address, its open questions and a flow's values.
     pub fn describe(&self, folder: &RunFolder) -> Result<Value> {
-        let is_queued = self.host().is_some_and(|host| host.is_queued(folder));
-        let run = match folder.read() {
-            Err(EngineError::NotARun(_)) => match self.unstarted(folder)? {
-                Some(unstarted) => return Ok(unstarted.describe()),
-                None => folder.read()?,
-            },
-            read => read?,
-        };
+        let (in_hand, run) = (self.in_hand(folder), folder.read()?);
+        let flow = run.state.history.pinned.as_ref().and_then(|it| it.plan.flow.as_ref());
+        let quoted = flow.iter().flat_map(|flow| &flow.env);
+        quoted.filter_map(|name| std::env::var(name).ok()).for_each(|it| self.secrets.add(&it));
         let text = run_json(&run.state, run.is_driven, &self.secrets);
         let mut report: Value = serde_json::from_str(&text).expect("bug: a view is not JSON");
+        if flow.is_some() {
+            let mut values = piflow_engine::flow::report(&run.state, &self.secrets);
+            let keys = [
+                ("version", "version"),
+                ("dryRun", "dry_run"),
+                ("context", "context"),
+                ("steps", "step_state"),
+            ];
+            keys.into_iter().for_each(|(ours, theirs)| report[ours] = values[theirs].take());
+        }
         let question = |marker: &Marker| {
             let mut question = json!(marker);
             question["reply"] = json!(marker.waiting_reply(folder));
@@ -104,8 +106,15 @@ impl Runs {
         self.secrets.mask_value(&mut report["questions"]);
         report["run"] = self.address(folder).into();
         report["folder"] = folder.root().to_string_lossy().into();
-        if is_queued {
-            (report["status"], report["done"]) = (QUEUED.into(), false.into());
+        report["status"] = status_name(run.status()).into();
+        if let Some(status) =
+            in_hand.and_then(|it| it.overrule(run.status(), run.pass().updated_at))
+        {
+            (report["status"], report["done"], report["ok"]) =
+                (status.into(), false.into(), Value::Null);
+        }
+        if let Some(trouble) = self.host().and_then(|host| host.trouble(folder)) {
+            report["trouble"] = self.secrets.mask(&trouble).into();
         }
         Ok(report)
     }
@@ -145,22 +154,16 @@ impl Runs {
 
     /// Returns once the run's processes are gone.
     pub fn cancel(&self, folder: &RunFolder) -> Result<Value> {
-        if !self.host().map_or(Ok(false), |host| host.withdraw(folder))? {
-            match control::cancel(folder)? {
-                Cancellation::Done | Cancellation::TooLate(RunStatus::Cancelled) => {}
-                Cancellation::TooLate(status) => return Err(ended(status)),
-            }
-            self.host().into_iter().for_each(|host| host.nudge(folder));
+        match control::cancel(folder)? {
+            Cancellation::Done | Cancellation::TooLate(RunStatus::Cancelled) => {}
+            Cancellation::TooLate(status) => return Err(ended(status)),
         }
+        self.host().into_iter().for_each(|host| host.nudge(folder));
         Ok(json!({"run": self.address(folder), "status": RunStatus::Cancelled}))
     }
 
-    fn is_in_hand(&self, folder: &RunFolder) -> bool {
-        self.host().is_some_and(|host| host.is_in_hand(folder))
-    }
-
-    fn unstarted(&self, folder: &RunFolder) -> Result<Option<Unstarted>> {
-        self.host().map_or(Ok(None), |host| Ok(host.unstarted(Some(folder))?.pop()))
+    fn in_hand(&self, folder: &RunFolder) -> Option<InHand> {
+        self.host()?.in_hand(folder)
     }
 
     fn host(&self) -> Option<&dyn Host> {
@@ -168,19 +171,21 @@ impl Runs {
     }
 }
 
-impl Unstarted {
-    fn describe(self) -> Value {
-        let RunSummary { run, source, status, folder, started_at, updated_at, .. } = self.summary;
-        let mut report = json!({
-            "run": run, "source": source, "status": status, "done": status != QUEUED,
-            "startedAt": started_at, "updatedAt": updated_at, "folder": folder,
-            "nodes": {}, "questions": [],
-        });
-        if let Some(message) = self.error {
-            report["error"] = json!({"kind": "start", "message": message});
+impl InHand {
+    /// The status to show in place of the journal's, which cannot tell a run that is about to be
+    /// driven from one that has stopped. The host has to be asked before the journal is read.
+    fn overrule(self, status: RunStatus, updated_at: Millis) -> Option<&'static str> {
+        let is_due = status == RunStatus::Interrupted || self.resume_past == Some(updated_at);
+        match self.is_queued {
+            true => (is_due || !status.is_finished()).then_some(QUEUED),
+            false => is_due.then_some(RunStatus::Running.name()),
         }
-        report
     }
+}
+
+/// Only a flow's dry run leaves a journal, and in its format that has completed.
+fn status_name(status: RunStatus) -> &'static str {
+    if status == RunStatus::Dry { RunStatus::Completed.name() } else { status.name() }
 }
 
 fn ended(status: RunStatus) -> crate::Error {

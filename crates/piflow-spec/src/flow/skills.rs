@@ -31,10 +31,15 @@ pub struct Skill {
     pub manifest: SkillManifest,
 }
 
-/// The folder of each skill. The project's hide those of the same name in the home folder.
-pub fn folders(options: &Options) -> BTreeMap<String, PathBuf> {
+/// The folders that hold skills. An earlier one's hide those of the same name in a later one.
+pub fn libraries(options: &Options) -> Vec<PathBuf> {
     let own = ["skills", ".agents/skills", ".claude/skills"].map(|it| options.workspace.join(it));
-    let libraries = own.into_iter().chain([options.home.join("skills")]).rev();
+    own.into_iter().chain([options.home.join("skills")]).collect()
+}
+
+/// The folder of each skill.
+pub fn folders(options: &Options) -> BTreeMap<String, PathBuf> {
+    let libraries = libraries(options).into_iter().rev();
     let entries =
         libraries.flat_map(|library| std::fs::read_dir(library).into_iter().flatten().flatten());
     let skill = |entry: std::fs::DirEntry| {

@@ -1,0 +1,86 @@
+//! Buttons and reactions. Each names one asking of one question, so an old one decides nothing.
+
+use piflow_core::text::shorten;
+use piflow_engine::runtime;
+use serde_json::{Value, json};
+
+use super::prompts::{Question, VERDICTS};
+use super::{Desk, Place, pasted, prompts};
+use crate::Result;
+use crate::runs::Answer;
+
+/// In the order of [`VERDICTS`].
+const THUMBS: [&str; 2] = ["👍", "👎"];
+/// Half of what Telegram allows, since an emoji may count twice.
+const LONGEST_NOTICE: usize = 99;
+
+impl Desk {
+    pub(super) fn on_press(&self, press: &Value, user: i64) -> Result<()> {
+        let data: Vec<_> = press["data"].as_str().unwrap_or_default().split(' ').collect();
+        let position = data.last().and_then(|it| it.parse::<usize>().ok());
+        let outcome = match (&data[..], position) {
+            ([prompts::BUTTON, id, _], Some(position)) => self.prompt(id)?.and_then(|question| {
+                Some(self.decide(&question, question.choices.get(position)?, user))
+            }),
+            ([pasted::BUTTON, id, _], Some(position)) => Some(self.confirm(id, position)?),
+            _ => None,
+        };
+        let outcome = outcome.unwrap_or("This button is no longer known.".into());
+        self.acknowledge(press, &outcome);
+        let message = &press["message"];
+        if let Some(chat) = message["chat"]["id"].as_i64() {
+            // Without `reply_markup`, this takes the buttons away.
+            self.try_to(
+                "editMessageReplyMarkup",
+                json!({"chat_id": chat, "message_id": message["message_id"]}),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_reaction(&self, reaction: &Value, user: i64) -> Result<()> {
+        let has = |list: &str, thumb: &str| {
+            reaction[list].as_array().into_iter().flatten().any(|it| it["emoji"] == thumb)
+        };
+        let added = THUMBS
+            .into_iter()
+            .zip(VERDICTS)
+            .filter(|(it, _)| has("new_reaction", it) && !has("old_reaction", it));
+        let place = reaction["chat"]["id"].as_i64().zip(reaction["message_id"].as_i64());
+        let (Some((chat, message)), [(_, verdict)]) = (place, &added.collect::<Vec<_>>()[..])
+        else {
+            return Ok(());
+        };
+        if let Some(question) = self.prompt_at(chat, message)?.filter(|it| it.takes_verdict) {
+            self.say(Place { chat, thread: None }, self.decide(&question, verdict, user));
+        }
+        Ok(())
+    }
+
+    /// Returns what to tell the person.
+    pub(super) fn decide(&self, question: &Question, text: &str, user: i64) -> String {
+        let answer = Answer {
+            id: Some(question.node.clone()),
+            value: text.into(),
+            reason: None,
+            by: Some(format!("telegram:{user}")),
+            hash: Some(question.hash.clone()),
+        };
+        match self.runs.reply(&self.queue.folder(&question.run), answer) {
+            Ok(_) => format!("Answered `{}`: {text}", question.node),
+            Err(error) => format!("Not taken: {error}"),
+        }
+    }
+
+    /// A pressed button spins until this comes.
+    pub(super) fn acknowledge(&self, press: &Value, text: &str) {
+        let body = json!({"callback_query_id": press["id"], "text": shorten(text, LONGEST_NOTICE)});
+        self.try_to("answerCallbackQuery", body);
+    }
+
+    /// For courtesies, which Telegram refuses once the press is old or the buttons are gone.
+    fn try_to(&self, method: &'static str, body: Value) {
+        let bot = self.bot;
+        runtime::handle().spawn(async move { bot.call::<Value>(method, &body).await });
+    }
+}

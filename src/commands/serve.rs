@@ -1,0 +1,66 @@
+//! `piflowctl serve`: the HTTP API and the triggers.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::{RangedU64ValueParser, TypedValueParser};
+use piflow_engine::clock;
+use piflow_server::http::Limits;
+use piflow_server::{Capacity, Options};
+
+use crate::error::{CommandResult, Exit};
+use crate::load::workspace_of;
+use crate::terminal::{complain, plain, say};
+
+/// Serve the HTTP API, and start flows from schedules, webhooks, events and Telegram
+#[derive(clap::Args)]
+pub struct ServeArgs {
+    /// The project, which holds flows/ and .piflow/ [default: the current folder]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// 0 takes any free one
+    #[arg(long, default_value_t = 5273)]
+    port: u16,
+    /// The most runs that are driven at once; parked ones do not count
+    #[arg(long, value_name = "N", default_value_t = Capacity::DEFAULT.running, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    max_runs: usize,
+    /// The most runs that wait for their turn
+    #[arg(long, value_name = "N", default_value_t = Capacity::DEFAULT.queued, value_parser = str::parse::<NonZeroUsize>.map(usize::from))]
+    max_queued: usize,
+    /// The largest request body
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::DEFAULT.body_bytes)]
+    max_body: usize,
+    /// The most requests a second
+    #[arg(long, value_name = "N", default_value_t = Limits::DEFAULT.requests_per_second, value_parser = str::parse::<NonZeroU32>.map(u32::from))]
+    rate_limit: u32,
+    /// How long work under way gets to finish when the server is told to stop
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    grace: u32,
+}
+
+pub fn serve(args: ServeArgs) -> CommandResult {
+    let log = |line: &str| {
+        complain!("{} {}", clock::iso(clock::now()), plain(line).replace('\n', "\n    "))
+    };
+    let options = Options {
+        workspace: workspace_of(Path::new("."), args.workspace.as_deref())?,
+        host: args.host,
+        port: args.port,
+        limits: Limits { body_bytes: args.max_body, requests_per_second: args.rate_limit },
+        capacity: Capacity { running: args.max_runs, queued: args.max_queued },
+        grace: Duration::from_secs(args.grace.into()),
+        log: Arc::new(log),
+    };
+    piflow_server::serve(options, |address, token| {
+        say!("Listening on http://{address}");
+        match &token.file {
+            Some(file) => say!("The token is in {}", plain(&file.to_string_lossy())),
+            None => say!("The token is PIFLOW_TOKEN"),
+        }
+    })?;
+    Ok(Exit::Ok)
+}
