@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
 use piflow_core::plan::Plan;
+use piflow_core::record::WORKSPACE_KEY;
 pub use piflow_engine::folder::places::piflow_home;
+use piflow_spec::diagnostic::{Code, Diagnostic, Level};
 use piflow_spec::template::{self, Compiled, OUTLINE_FILE, Options};
 
 use crate::diagnostics;
@@ -32,9 +34,60 @@ pub struct Loaded {
     pub workspace: PathBuf,
 }
 
+/// Where the nodes are going to work.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Checkout,
+    Worktree,
+    Test,
+}
+
+impl Place {
+    pub fn of(has_worktree: bool) -> Self {
+        if has_worktree { Self::Worktree } else { Self::Checkout }
+    }
+
+    fn is_concerned_by(self, diagnostic: &Diagnostic) -> bool {
+        match self {
+            Self::Checkout => true,
+            // Nothing in a worktree narrows a scope.
+            Self::Worktree => {
+                diagnostic.code != Code::NarrowedScope
+                    || !diagnostic.message.contains(WORKSPACE_KEY)
+            }
+            // Warnings are for `check`; here they would come again with every case.
+            Self::Test => diagnostic.level == Level::Error,
+        }
+    }
+}
+
 impl TemplateArgs {
+    /// In its usual workspace, without a profile.
+    pub fn of(folder: &Path) -> Self {
+        Self { folder: folder.into(), workspace: None, profile: None }
+    }
+
     pub fn load(&self) -> CommandResult<Loaded> {
-        load_template(&self.folder, self.workspace.as_deref(), self.profile.as_deref())
+        self.load_for(Place::Checkout)
+    }
+
+    /// Compiles the template, prints its diagnostics, and refreshes its `workflow.json` unless
+    /// that is for a test.
+    pub fn load_for(&self, place: Place) -> CommandResult<Loaded> {
+        let options = options(&self.folder, self.workspace.as_deref(), self.profile.as_deref())?;
+        let mut compiled = template::compile(&self.folder, &options);
+        compiled.diagnostics.retain(|diagnostic| place.is_concerned_by(diagnostic));
+        diagnostics::print(&compiled.diagnostics, compiled.omitted);
+        let (plan, outline) =
+            compiled.plan.zip(compiled.outline).ok_or(CommandError::already_shown())?;
+        let path = plan.folder.join(OUTLINE_FILE);
+        if place != Place::Test
+            && let Err(error) = refresh(&path, &outline.text())
+        {
+            let problem = format!("cannot update {}: {error}", path.display());
+            complain!("{}: {}", Style::Notice.on_stderr("warning"), plain(&problem));
+        }
+        Ok(Loaded { plan, workspace: options.workspace })
     }
 
     /// Compiles without printing or writing anything.
@@ -42,25 +95,6 @@ impl TemplateArgs {
         let options = options(&self.folder, self.workspace.as_deref(), self.profile.as_deref())?;
         Ok(template::compile(&self.folder, &options))
     }
-}
-
-/// Compiles a template, prints its diagnostics, and refreshes its `workflow.json`.
-pub fn load_template(
-    folder: &Path,
-    workspace: Option<&Path>,
-    profile: Option<&str>,
-) -> CommandResult<Loaded> {
-    let options = options(folder, workspace, profile)?;
-    let compiled = template::compile(folder, &options);
-    diagnostics::print(&compiled.diagnostics, compiled.omitted);
-    let (plan, outline) =
-        compiled.plan.zip(compiled.outline).ok_or(CommandError::already_shown())?;
-    let path = plan.folder.join(OUTLINE_FILE);
-    if let Err(error) = refresh(&path, &outline.text()) {
-        let problem = format!("cannot update {}: {error}", path.display());
-        complain!("{}: {}", Style::Notice.on_stderr("warning"), plain(&problem));
-    }
-    Ok(Loaded { plan, workspace: options.workspace })
 }
 
 fn options(

@@ -1,5 +1,6 @@
 //! The `piflowctl` command.
 
+mod cases;
 mod commands;
 mod diagnostics;
 mod driving;

@@ -29,6 +29,12 @@ pub fn find(named: Option<&Path>) -> CommandResult<RunFolder> {
     })
 }
 
+/// The same, but an id means first of all a run in `siblings`.
+pub fn find_near(name: &Path, siblings: &Path) -> CommandResult<RunFolder> {
+    let sibling = RunFolder::at(siblings.join(name));
+    if sibling.exists() { Ok(sibling) } else { find(Some(name)) }
+}
+
 /// A run folder as it is shortest to type.
 pub fn typed(folder: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();

@@ -11,7 +11,7 @@ use piflow_spec::diagnostic::alternatives;
 use serde_json::{Value, json};
 
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::load::{load_template, piflow_home};
+use crate::load::{TemplateArgs, piflow_home};
 use crate::scaffold::{self, Overwrite, path_word};
 use crate::terminal::{plain, say};
 
@@ -79,7 +79,7 @@ fn stamp(
     refuse_other_nodes(&draft, template)?;
     scaffold::save(&draft, template, overwrite)?;
     let mut arguments = BTreeSet::new();
-    for node in &load_template(template, None, None)?.plan.nodes {
+    for node in &TemplateArgs::of(template).load()?.plan.nodes {
         node.each_token(&mut |token| {
             if let Token::Arg(key) = token {
                 arguments.insert(format!(" --arg {key}=…"));

@@ -25,7 +25,7 @@ pub struct GcArgs {
     /// Also keep those that were active within this many days
     #[arg(long, value_name = "DAYS", default_value = "0")]
     older_than: f64,
-    /// Remove them, with their artifacts
+    /// Remove them, with their artifacts and worktrees; their branches stay
     #[arg(long)]
     apply: bool,
 }
@@ -55,11 +55,17 @@ pub fn gc(args: GcArgs) -> CommandResult {
         if *newer <= args.keep || run.pass().updated_at > latest {
             continue;
         }
-        let bytes = size(folder.root());
+        let worktree = run.pass().settings.worktree.as_ref().map(|it| size(it.folder.as_ref()));
+        let bytes = size(folder.root()) + worktree.unwrap_or(0);
         match args.apply.then(|| folder.remove_if_finished()) {
             None => say!("would remove  {name} ({}, {})", run.status().name(), megabytes(bytes)),
             Some(Ok(true)) => say!("removed       {name} ({})", megabytes(bytes)),
             Some(Ok(false) | Err(EngineError::Driven(_))) => continue,
+            Some(Err(error @ EngineError::Git { .. })) => {
+                let cause = plain(&error.to_string()).into_owned();
+                say!("keep          {name} (its worktree's work cannot reach its branch: {cause})");
+                continue;
+            }
             Some(Err(error)) => return Err(error.into()),
         }
         (removed, freed) = (removed + 1, freed + bytes);

@@ -25,6 +25,7 @@ mod schema;
 mod serve;
 mod status;
 mod telemetry;
+mod test;
 mod tools;
 mod watch;
 
@@ -45,6 +46,7 @@ pub enum Command {
     Serve(serve::ServeArgs),
     Mcp(mcp::McpArgs),
     Check(check::CheckArgs),
+    Test(test::TestArgs),
     Extract(extract::ExtractArgs),
     Inspect(inspect::InspectArgs),
     Flows(flows::FlowsArgs),
@@ -78,6 +80,7 @@ impl Command {
             Self::Serve(args) => serve::serve(args),
             Self::Mcp(args) => mcp::mcp(args),
             Self::Check(args) => check::check(args),
+            Self::Test(args) => test::test(args),
             Self::Extract(args) => extract::extract(args),
             Self::Inspect(args) => inspect::inspect(args),
             Self::Flows(args) => flows::flows(args),

@@ -10,7 +10,7 @@ use piflow_engine::{clock, driver};
 
 use crate::driving::{self, WaitArgs};
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::load::load_template;
+use crate::load::{Place, TemplateArgs};
 use crate::render::format::node_named;
 use crate::runs;
 use crate::terminal::{plain, say};
@@ -69,11 +69,12 @@ pub fn node(args: NodeArgs) -> CommandResult {
         args.resume.then(|| args.message.unwrap_or_else(|| "Go on and finish the task.".into()));
     let claim = driving::claim(&folder)?;
     let earlier = (*run.pass().settings).clone();
-    let loaded = load_template(
-        earlier.source.as_ref(),
-        Some(earlier.roots.workspace.as_ref()),
-        earlier.profile.as_deref(),
-    )?;
+    let workflow = TemplateArgs {
+        folder: earlier.source.clone().into(),
+        workspace: Some(earlier.project().into()),
+        profile: earlier.profile.clone(),
+    };
+    let loaded = workflow.load_for(Place::of(earlier.worktree.is_some()))?;
     let Some(stage) = loaded.plan.node(id).map(|node| node.stage) else {
         return Err(CommandError::failed(format!("the workflow no longer has a node `{id}`")));
     };

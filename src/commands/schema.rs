@@ -3,6 +3,7 @@
 use clap::builder::PossibleValuesParser;
 use piflow_core::json;
 use piflow_spec::authoring::reference::{TOPICS, editor_schema};
+use piflow_spec::case::CaseFile;
 use piflow_spec::flow::authoring::{FlowFile, SkillManifest};
 use piflow_spec::template::Outline;
 use piflow_spec::template::authoring::{MetaFile, NodeFile, OverlayFile, ProjectConfig};
@@ -31,6 +32,7 @@ enum File {
     Config,
     Flow,
     Skill,
+    Case,
 }
 
 pub fn schema(args: SchemaArgs) -> CommandResult {
@@ -43,6 +45,7 @@ pub fn schema(args: SchemaArgs) -> CommandResult {
             File::Config => editor_schema::<ProjectConfig>(),
             File::Flow => editor_schema::<FlowFile>(),
             File::Skill => editor_schema::<SkillManifest>(),
+            File::Case => editor_schema::<CaseFile>(),
         };
         say!("{}", json::pretty(&schema).trim_end());
     } else if let Some(topic) = TOPICS.iter().find(|it| args.topic.as_deref() == Some(it.name)) {

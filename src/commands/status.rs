@@ -51,6 +51,8 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
     let facts = [status.name().into()]
         .into_iter()
         .chain(format::spending(&run.state.history.usage))
+        .chain(settings.replay.as_ref().map(|_| "a replay: no agent or tool was called".into()))
+        .chain(settings.worktree.as_ref().map(|it| format!("on the branch {}", it.branch)))
         .chain(jail);
     say!(
         "{} {}: {}",

@@ -12,6 +12,7 @@ use piflow_core::scheduler::Phase;
 use piflow_engine::driver::{self, Claim, Notice, Request};
 use piflow_engine::error::EngineError;
 use piflow_engine::folder::RunFolder;
+use piflow_engine::worktree::Worktree;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::ask::Asker;
@@ -52,8 +53,8 @@ pub fn check_args(plan: &Plan, settings: &Settings) -> CommandResult<()> {
     })
 }
 
-/// `again` is the command that would continue the run.
-pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
+/// Set by Ctrl-C and the like.
+pub fn interrupt_flag() -> CommandResult<Arc<AtomicBool>> {
     let interrupt = Arc::new(AtomicBool::new(false));
     // A second Ctrl-C does not wait for the nodes; their reapers still end them.
     signal_hook::flag::register_conditional_shutdown(
@@ -66,7 +67,12 @@ pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
     for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
         signal_hook::flag::register(signal, interrupt.clone())?;
     }
+    Ok(interrupt)
+}
 
+/// `again` is the command that would continue the run.
+pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
+    let interrupt = interrupt_flag()?;
     let folder = RunFolder::at(&request.settings.roots.run);
     match piflow_engine::driver::implied_executor(request) {
         Some(Executor::Builtin) => {
@@ -106,7 +112,12 @@ pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
         }
     });
     display.go_plain();
-    Ok(ending::report(&driven.map_err(|error| explain(error, &folder))?, again))
+    let exit = ending::report(&driven.map_err(|error| explain(error, &folder))?, again);
+    let settings = &request.settings;
+    if let Some((checkout, worktree)) = settings.worktree.as_ref().zip(Worktree::of(settings)) {
+        ending::branch(checkout, &worktree.published()?);
+    }
+    Ok(exit)
 }
 
 /// The `run` command that continues a run with these settings. Its arguments and budget are
@@ -122,10 +133,11 @@ pub fn again(settings: &Settings) -> String {
         crate::runs::beside(source).or_else(|| Some(std::env::current_dir().ok()?.join("out")));
     let is_flow = piflow_spec::flow::is_flow_file(source);
     flag("out", (!is_flow && usual.as_deref() != folder.parent()).then(|| typed(folder)));
-    let workspace = std::path::Path::new(&settings.roots.workspace);
+    let workspace = std::path::Path::new(settings.project());
     let is_usual = crate::load::workspace_of(source, None).is_ok_and(|usual| usual == workspace);
     flag("workspace", (!is_usual).then(|| typed(workspace)));
     flag("profile", settings.profile.as_deref().map(shell_word));
+    flag("replay", settings.replay.as_ref().map(|replay| typed(replay.source.as_ref())));
     flag("provider", settings.provider.as_deref().map(shell_word));
     flag("model", settings.model.as_deref().map(shell_word));
     flag("thinking", settings.thinking.map(|it| word(&it)));
@@ -135,6 +147,7 @@ pub fn again(settings: &Settings) -> String {
     }
     flag("sandbox", settings.unjailed.then(|| "danger-full-access".into()));
     flag("schedule", settings.is_schedule_chosen.then(|| word(&settings.schedule)));
+    words.extend(settings.worktree.as_ref().map(|_| "--worktree".into()));
     words.join(" ")
 }
 
@@ -148,6 +161,11 @@ pub fn explain(error: EngineError, folder: &RunFolder) -> CommandError {
     let hint = match &error {
         EngineError::HoldsItsSource(_) => {
             return CommandError::usage(error).hint("give the run a folder of its own");
+        }
+        EngineError::OtherKind { .. } => {
+            return CommandError::usage(error).hint(
+                "continue it with the flags that began it, or choose another id with `--run`",
+            );
         }
         EngineError::Driven(_) => {
             Some(format!("wait for it, or stop it with `piflowctl cancel {name}`"))

@@ -1,10 +1,11 @@
 //! How a run ended: what failed, why, and what to type next.
 
-use piflow_core::record::{Outcome, Parked, RunErrorKind};
+use piflow_core::record::{Checkout, Outcome, Parked, RunErrorKind};
 use piflow_core::scheduler::{Phase, State, Status};
 use piflow_engine::clock;
 use piflow_engine::flow::{KILL_SWITCH, is_switched_off};
 use piflow_engine::folder::questions::Marker;
+use piflow_engine::worktree::Published;
 
 use super::format::{self, duration};
 use crate::diagnostics::count;
@@ -74,6 +75,22 @@ pub fn report(state: &State, again: &str) -> Exit {
     exit_of(outcome)
 }
 
+/// Where a worktree's work is now.
+pub fn branch(checkout: &Checkout, Published { branch, diff_size }: &Published) {
+    if *branch != checkout.branch {
+        say!("{} was checked out or had other commits, so it stays as it is.", checkout.branch);
+    }
+    if diff_size.is_empty() {
+        return say!("Branch {branch}: no changes");
+    }
+    let base = checkout.base.get(..12).unwrap_or_default();
+    let is_inside =
+        std::env::current_dir().is_ok_and(|here| here.starts_with(&checkout.repository));
+    let place = (!is_inside).then(|| format!(" -C {}", typed(checkout.repository.as_ref())));
+    say!("Branch {branch}: {diff_size}");
+    say!("See them: git{} diff {base} {}", place.unwrap_or_default(), shell_word(branch));
+}
+
 /// The question, and the files to look at first.
 pub fn question(marker: &Marker) -> String {
     let files = marker.files.iter().map(|file| format!("\n    see {}", typed(file.as_ref())));
@@ -105,7 +122,8 @@ fn summary(state: &State) -> String {
     let took = duration(pass.updated_at.saturating_sub(pass.opened_at));
     let spent =
         format::spending(&state.history.usage).map(|it| format!("; {it}")).unwrap_or_default();
-    format!("{} in {took}{spent}", counts.join(", "))
+    let replayed = if pass.settings.replay.is_some() { "; replayed, at no cost" } else { "" };
+    format!("{} in {took}{spent}{replayed}", counts.join(", "))
 }
 
 /// The artifacts of the last nodes that have any.

@@ -36,6 +36,14 @@ impl Display {
         let nodes = crate::diagnostics::count(self.graph.0.len(), "node");
         let folder = crate::runs::typed(settings.roots.run.as_ref());
         say!("{verb} {} as {} ({nodes}) in {folder}", plain(&settings.name), settings.run);
+        if let Some(replay) = &settings.replay {
+            let source = crate::runs::typed(replay.source.as_ref());
+            let lead = Style::Notice.on_stdout("Replay:");
+            say!("{lead} no agent or tool is called; their results come from {}", plain(&source));
+        }
+        if let Some(checkout) = &settings.worktree {
+            say!("Working on the branch {} in {}", checkout.branch, plain(&checkout.tree()));
+        }
         let unjailed = self.graph.0.iter().filter(|it| it.config.full_access).map(|it| &*it.id);
         let unjailed = if settings.unjailed {
             "every node".into()

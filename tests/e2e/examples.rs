@@ -1,25 +1,14 @@
 //! The templates in `examples/`, run on scratch repositories.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use piflow_testkit::{ModelServer, Reply, install_stub_pi};
+use piflow_testkit::{API_KEY, ModelServer, Reply, install_stub_pi};
 use serde_json::json;
 
-use crate::project::{Output, Project, RUN, TEMPLATE};
+use crate::project::{Project, RUN, TEMPLATE};
 
 fn examples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")
-}
-
-fn shell(project: &Project, script: &str) {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(&project.root).env_clear();
-    command
-        .envs(project.env.iter().cloned())
-        .env("HOME", &project.home)
-        .env("EXAMPLES", examples());
-    Output::from(command.output().unwrap()).exits(0);
 }
 
 /// A repository without commits, with a copy of the example as its template.
@@ -27,19 +16,16 @@ fn repository(example: &str) -> Project {
     let project = Project::new();
     project
         .write(project.home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
-    shell(
-        &project,
-        &format!(
-            "git init -q; echo .piflow > .git/info/exclude; mkdir -p .piflow/demo; cp -R \"$EXAMPLES/{example}/template\" {TEMPLATE}"
+    project.shell(&format!(
+            "git init -q; echo .piflow > .git/info/exclude; mkdir -p .piflow/demo; cp -R '{}' {TEMPLATE}",
+ examples().join(example).join("template").display()
         ),
     );
     project
 }
 
 fn commit(project: &Project, author: &str, date: &str) {
-    shell(
-        project,
-        &format!(
+    project.shell(&format!(
             "git add -A; git commit -q --allow-empty -m Work --author '{author} <a@example.com>' --date {date}T12:00:00Z"
         ),
     );
@@ -66,13 +52,23 @@ fn every_example_passes_check_without_findings() {
 }
 
 #[test]
+fn every_example_passes_its_cases() {
+    for folder in examples().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let template = folder.join("template");
+        if template.exists() {
+            Project::new().piflowctl(&["test", template.to_str().unwrap()]).exits(0);
+        }
+    }
+}
+
+#[test]
 fn repo_report_describes_a_repository_with_odd_names() {
     let project = repository("repo-report");
     project.write("src/main.rs", "// TODO: one\n// FIXME\nTODOS\n").write("gone.txt", "x");
     project.write("a|b <i>.MD", "12345").write("new\nline.md", "1").write("-é: 1.md", "TODO");
     commit(&project, "First *Author*", "2020-01-15");
     project.write("src/main.rs", "// TODO: one\n// FIXME\n");
-    shell(&project, "rm gone.txt");
+    project.shell("rm gone.txt");
     commit(&project, "Second", "2020-03-01");
     commit(&project, "Second", "2020-03-02");
     project.run(&[]).exits(0);
@@ -103,12 +99,83 @@ fn release_notes_are_sent_back_until_they_are_true() {
         say Done"#;
     let project = with_agent(repository("release-notes"), agent);
     commit(project.write("old", ""), "A", "2020-01-01");
-    shell(&project, "git tag v1");
+    project.shell("git tag v1");
     commit(project.write("new", ""), "A", "2020-01-02");
     project.run(&[]).exits(0);
     let commits = project.read(format!("{RUN}/commits.txt"));
     assert!(commits.contains("A\tnew") && !commits.contains("A\told"), "{commits}");
     assert!(project.read(format!("{RUN}/notes.md")).starts_with("true "));
+}
+
+/// The built-in executor, with a key and a scripted model.
+fn with_key(project: &mut Project) -> ModelServer {
+    let server = ModelServer::start();
+    project.env = vec![
+        ("PATH".into(), "/usr/bin:/bin".into()),
+        ("ANTHROPIC_API_KEY".into(), API_KEY.into()),
+        ("ANTHROPIC_BASE_URL".into(), server.origin()),
+    ];
+    server
+}
+
+#[test]
+fn release_notes_need_only_a_key() {
+    let mut project = repository("release-notes");
+    commit(&project, "A", "2020-01-01");
+    let server = with_key(&mut project);
+    let writing = |path, text| [Reply::write(path, text), Reply::text("Done.")];
+    server.on("Write release notes", writing("notes.md", "Nothing new (1a2b3c4)"));
+    server.on("The notes fail if", writing("verdict.json", r#"{"verdict": "pass"}"#));
+    project.run(&[]).exits(0).says("builtin");
+    assert_eq!(project.read(format!("{RUN}/notes.md")), "Nothing new (1a2b3c4)");
+}
+
+#[test]
+fn release_notes_are_replayed_without_a_key() {
+    let project = repository("release-notes");
+    commit(&project, "A", "2020-01-01");
+    let recording = examples().join("release-notes/tests/recorded.json");
+    project.run(&["--replay", recording.to_str().unwrap()]).exits(0);
+    assert_eq!(project.record("fact-check")["status"], "blocked");
+    assert!(project.read(format!("{RUN}/notes.md")).contains("## Fixed"));
+}
+
+#[test]
+fn fix_tests_leaves_a_branch_that_merges() {
+    let mut project = repository("fix-tests");
+    let leap = |rule: &str| format!("int is_leap(int year) {{ return {rule}; }}\n");
+    let test = "#include <assert.h>\n#include \"../src/leap.c\"\n\
+                int main(void) { assert(!is_leap(1900)); assert(is_leap(2000)); }\n";
+    project.write("src/leap.c", leap("year % 4 == 0")).write("tests/leap.c", test);
+    commit(&project, "A", "2020-01-01");
+    let command = r#"cc tests/leap.c -o "${TMPDIR:-$HOME}/leap" && "${TMPDIR:-$HOME}/leap""#;
+    project.shell(&format!("! ({command})"));
+
+    let server = with_key(&mut project);
+    let mut fixes = vec![
+        ("year % (year % 100 ? 4 : 400) == 0", "Keep every fourth century"),
+        ("year % 4 == 0 && year % 100", "Skip centuries"),
+    ];
+    server.answer("Make the tests pass in ", move |request| {
+        if request.turn() > 0 {
+            return Some(Reply::text("Done."));
+        }
+        let (prompt, (rule, subject)) = (request.prompt(), fixes.pop()?);
+        let workspace = prompt.split_once("tests pass in ")?.1.split_once(". They run")?.0;
+        Some(Reply::bash(format!(
+            "echo '{subject}' > notes.md; cd '{workspace}'
+             printf %s '{}' > src/leap.c; git commit -qam '{subject}'",
+            leap(rule)
+        )))
+    });
+    let flags = ["--worktree", "--arg", &format!("test={command}")];
+    project.run(&flags).exits(0).says("Branch piflow/one: 1 file changed");
+    assert_eq!(project.record("verify")["status"], "blocked");
+    assert!(!server.requests("is_leap(2000)").is_empty());
+    assert_eq!(project.read("src/leap.c"), leap("year % 4 == 0"));
+    let subjects = project.shell("git log --format=%s ..piflow/one");
+    assert_eq!(subjects, "Keep every fourth century\nSkip centuries\n");
+    project.shell(&format!("git merge -q piflow/one; {command}"));
 }
 
 #[test]
@@ -134,7 +201,7 @@ fn ship_change_touches_the_repository_only_after_tests_judge_and_person() {
     project.piflowctl(&["reply", RUN, "approve", "yes"]).exits(0);
     project.run(&flags).exits(0);
     assert_eq!(project.read("src/answer"), "42\n");
-    shell(&project, "sh tests/t.sh");
+    project.shell("sh tests/t.sh");
     project.run(&flags).exits(0);
     assert_eq!(project.record("apply")["status"], "reused");
 }
@@ -180,5 +247,5 @@ fn ship_change_goes_round_again_for_the_judge_with_real_pi_and_npm() {
     project.piflowctl(&["reply", RUN, "approve", "no"]).exits(0);
     project.run(&flags).exits(1);
     assert_eq!(project.read("src/answer.js"), "exports.n = 0;\n");
-    shell(&project, "test -z \"$(git status --porcelain)\"");
+    project.shell("test -z \"$(git status --porcelain)\"");
 }

@@ -5,6 +5,8 @@ mod authoring;
 mod blueprints;
 #[cfg(target_os = "linux")]
 mod builtin;
+#[cfg(target_os = "linux")]
+mod cases;
 mod checking;
 #[cfg(target_os = "linux")]
 mod doctor;
@@ -20,6 +22,8 @@ mod observing;
 mod project;
 #[cfg(target_os = "linux")]
 mod promotes;
+#[cfg(target_os = "linux")]
+mod replays;
 mod resume;
 #[cfg(target_os = "linux")]
 mod run_ops;
@@ -29,3 +33,5 @@ mod tools;
 #[cfg(target_os = "linux")]
 mod transforms;
 mod verdicts;
+#[cfg(target_os = "linux")]
+mod worktrees;

@@ -90,6 +90,15 @@ impl Project {
         self.command(args).output().unwrap().into()
     }
 
+    /// Runs a script that has to succeed, and returns what it printed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let mut command = Command::new("sh");
+        command.args(["-ec", script]).current_dir(&self.root).env_clear();
+        command.env("HOME", &self.home).envs(self.env.iter().cloned());
+        Output::from(command.output().unwrap()).exits(0).stdout
+    }
+
     /// Runs the template as the run in [`RUN`].
     pub fn run(&self, flags: &[&str]) -> Output {
         self.piflowctl(&[&["run", TEMPLATE, "--run", "one"], flags].concat())

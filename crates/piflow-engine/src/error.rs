@@ -37,6 +37,10 @@ pub enum EngineError {
     NotReady(Vec<String>),
     #[error("`--from` skips `{node}`, but {cause}")]
     NothingToSkipTo { node: String, cause: String },
+    #[error("`{run}` is {kind}")]
+    OtherKind { run: String, kind: &'static str },
+    #[error("`git {command}` failed: {cause}")]
+    Git { command: String, cause: String },
     #[error("the journal could not be written")]
     JournalBehind,
     #[error(transparent)]

@@ -3,6 +3,7 @@
 //! All shorthand ends here: what leaves this crate is a [`piflow_core::plan::Plan`].
 
 pub mod authoring;
+pub mod case;
 pub mod diagnostic;
 pub mod flow;
 pub mod limits;

@@ -5,19 +5,19 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use piflow_core::digest::Digest;
-use piflow_core::plan::{Flow, Trigger};
+use piflow_core::plan::{Flow, Plan};
 use piflow_core::record::Settings;
 use piflow_engine::driver::{self, Claim, Request};
 use piflow_engine::flow::{Emission, Listeners, Runner};
 use piflow_engine::folder::{RunFolder, RunStatus};
 use piflow_spec::source::Source;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::RunArgs;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::flows::{Project, Servers};
 use crate::terminal::{Style, complain, say};
-use crate::{driving, runs};
+use crate::{cases, driving, runs};
 
 /// Makes the runs of listening flows at once, to be driven when the emitting run has stopped.
 #[derive(Default)]
@@ -35,21 +35,29 @@ pub(super) fn run(args: &RunArgs, file: &Path) -> CommandResult {
 
     let existing = args.run.as_ref().map(|id| runner.folder(id)).filter(RunFolder::exists);
     let earlier = existing.map(|folder| rejoin(&folder, args, file)).transpose()?.flatten();
-    let claim = earlier.map_or_else(|| create(&project, args, file), Ok)?;
-    let mut exit = drive(runner, claim, args)?;
+    let (claim, source) = match earlier {
+        Some(claim) => {
+            let pinned = claim.state().history.pinned.as_ref();
+            let source = pinned.map(|it| find_replay(runner, args, file, &it.plan)).transpose()?;
+            (claim, source.flatten())
+        }
+        None => create(&project, args, file)?,
+    };
+    let mut exit = drive(runner, claim, args, source.as_ref())?;
     while let Some(folder) = followers.next().filter(|_| exit != Exit::Interrupted) {
         say!();
-        let own = drive(runner, driving::claim(&folder)?, args)?;
+        let own = drive(runner, driving::claim(&folder)?, args, None)?;
         exit = if exit == Exit::Ok || own == Exit::Interrupted { own } else { exit };
     }
     Ok(exit)
 }
 
 fn refuse_template_flags(
-    RunArgs { out, agents, scheduling, reuse, .. }: &RunArgs,
+    RunArgs { out, worktree, agents, scheduling, reuse, .. }: &RunArgs,
 ) -> CommandResult<()> {
     let flags = [
         ("--out", out.is_some()),
+        ("--worktree", *worktree),
         ("--budget-usd", agents.budget_usd.is_some()),
         ("--budget-tokens", agents.budget_tokens.is_some()),
         ("--schedule", scheduling.schedule.is_some()),
@@ -67,39 +75,47 @@ fn refuse_template_flags(
     }
 }
 
-fn create(project: &Project, args: &RunArgs, file: &Path) -> CommandResult<Claim> {
+fn find_replay(
+    runner: &Runner,
+    args: &RunArgs,
+    file: &Path,
+    plan: &Plan,
+) -> CommandResult<Option<cases::Source>> {
+    let find = |name| cases::Source::find(name, file, plan, &runner.runs());
+    args.replay.as_deref().map(find).transpose()
+}
+
+fn create(
+    project: &Project,
+    args: &RunArgs,
+    file: &Path,
+) -> CommandResult<(Claim, Option<cases::Source>)> {
     let runner = &project.runner;
     let may_start_servers = !args.dry_run && !piflow_engine::flow::is_paused(runner.workspace());
-    let plan = Arc::new(
-        project.load(file, if may_start_servers { Servers::Ask } else { Servers::LeaveAlone })?,
-    );
-    let context = plan.flow.as_deref().map_or(Ok(Map::new()), |flow| admit(flow, args))?;
-    let settings = args.settings(&plan, runner.workspace(), None)?;
+    let plan = Arc::new(match args.replay {
+        Some(_) => cases::load_flow(project, file)?,
+        None if may_start_servers => project.load(file, Servers::Ask)?,
+        None => project.load(file, Servers::LeaveAlone)?,
+    });
+    let source = find_replay(runner, args, file, &plan)?;
+    let replayed = source.iter().flat_map(|source| source.args.clone());
+    let given = replayed.chain(args.arg.iter().cloned());
+    let context = plan.flow.as_deref().map_or(Ok(Map::new()), |flow| {
+        crate::flows::admit(flow, given)
+            .map_err(|error| error.hint("pass each as `--arg KEY=VALUE`"))
+    })?;
+    let settings = args.settings(&plan, runner.workspace(), None, source.as_ref())?;
+    let replay = settings.replay.clone();
     if !args.dry_run {
         driver::check_agents(&Request::new(plan.clone(), settings)?)?;
     }
     let id = args.run.clone().map_or_else(|| runs::reserve(&runner.runs()), Ok)?;
     let mut start = runner.start(plan, &id);
     (start.context, start.is_dry) = (context, args.dry_run);
-    runner.create(start).map_err(|error| driving::explain(error, &runner.folder(&id)))
-}
-
-/// A run by hand of a scheduled flow starts from the schedule's context.
-fn admit(flow: &Flow, args: &RunArgs) -> CommandResult<Map<String, Value>> {
-    let scheduled = match &flow.trigger {
-        Trigger::Cron { context, .. } => Some(context),
-        Trigger::Manual
-        | Trigger::Telegram { .. }
-        | Trigger::Webhook { .. }
-        | Trigger::Event { .. } => None,
-    };
-    let scheduled = scheduled
-        .into_iter()
-        .flatten()
-        .map(|(key, it)| (key.clone(), piflow_core::token::render(it).into()));
-    flow.admit_texts(scheduled.chain(args.arg.iter().cloned())).map_err(|mistakes| {
-        CommandError::usage(mistakes.join("\n")).hint("pass each as `--arg KEY=VALUE`")
-    })
+    start.settings.replay = replay;
+    let claim =
+        runner.create(start).map_err(|error| driving::explain(error, &runner.folder(&id)))?;
+    Ok((claim, source))
 }
 
 /// Absent when the folder held only a dry run, which gives way.
@@ -149,14 +165,22 @@ fn rejoin(folder: &RunFolder, args: &RunArgs, file: &Path) -> CommandResult<Opti
     Ok(Some(claim))
 }
 
-fn drive(runner: &Arc<Runner>, claim: Claim, args: &RunArgs) -> CommandResult {
+fn drive(
+    runner: &Arc<Runner>,
+    claim: Claim,
+    args: &RunArgs,
+    replayed: Option<&cases::Source>,
+) -> CommandResult {
     let mut request = runner
         .request(claim.state())
         .ok_or_else(|| CommandError::failed("the run is not a flow's"))?;
     let Settings { run, roots, source, pid, .. } = request.settings;
-    let chosen = args.settings(&request.plan, runner.workspace(), None)?;
+    let chosen = args.settings(&request.plan, runner.workspace(), None, replayed)?;
     request.settings = Settings { run, roots, source, pid, args: Default::default(), ..chosen };
     (request.park, request.unattended) = (args.wait.no_wait, args.wait.detach);
+    let folder = RunFolder::at(&request.settings.roots.run);
+    claim.check(&request).map_err(|error| driving::explain(error, &folder))?;
+    replayed.map_or(Ok(()), |source| source.replay.install(&folder))?;
     let exit = driving::drive(claim, &request, &driving::again(&request.settings));
     runner.write_state_view()?;
     exit

@@ -2,6 +2,7 @@
 
 mod flow;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use piflow_core::plan::{Executor, Plan, Schedule, Thinking};
@@ -10,13 +11,14 @@ use piflow_core::usage::to_nano_usd;
 use piflow_engine::clock;
 use piflow_engine::driver::{self, Forecast, Request};
 use piflow_engine::folder::RunFolder;
+use piflow_engine::worktree::Origin;
 
 use crate::driving::{self, WaitArgs};
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::load::{Loaded, TemplateArgs};
+use crate::load::{Loaded, Place, TemplateArgs};
 use crate::render::format::table;
-use crate::runs;
 use crate::terminal::{Style, complain, plain, say};
+use crate::{cases, runs};
 
 /// Run a workflow or a flow, or continue the run with the same id and pay only for what changed
 #[derive(clap::Args)]
@@ -39,6 +41,12 @@ pub struct RunArgs {
     /// `local` jails every node; `danger-full-access` gives them all your rights
     #[arg(long, value_name = "KIND", default_value = "local", value_parser = parse_sandbox)]
     sandbox: Sandbox,
+    /// Take the results of agents and tools from an earlier run or a test case, and call none
+    #[arg(long, value_name = "RUN|CASE")]
+    replay: Option<PathBuf>,
+    /// Work in a git worktree, on a new branch, and leave the checkout as it is
+    #[arg(long)]
+    worktree: bool,
     #[command(flatten)]
     wait: WaitArgs,
     #[command(flatten, next_help_heading = "Agents")]
@@ -104,7 +112,7 @@ struct ReuseArgs {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Sandbox {
+pub enum Sandbox {
     Local,
     FullAccess,
 }
@@ -117,7 +125,7 @@ pub fn run(args: RunArgs) -> CommandResult {
     if let Some(file) = args.workflow.flow_file() {
         return flow::run(&args, &file);
     }
-    let Loaded { plan, workspace } = args.workflow.load()?;
+    let Loaded { plan, workspace } = args.workflow.load_for(Place::of(args.worktree))?;
     let beside = runs::beside(&plan.folder);
     if let (Some(runs), Some(_)) = (&beside, &args.out) {
         let note = Style::Notice.on_stderr("warning");
@@ -140,11 +148,22 @@ pub fn run(args: RunArgs) -> CommandResult {
             existing.and_then(|folder| folder.read().ok()).map(|run| run.pass().settings.clone())
         }
     };
-    let settings = args.settings(&plan, &workspace, earlier.as_deref())?;
+    let find = |name| cases::Source::find(name, &plan.folder, &plan, &parent);
+    let source = args.replay.as_deref().map(find).transpose()?;
+    let settings = args.settings(&plan, &workspace, earlier.as_deref(), source.as_ref())?;
+    let is_branching = args.worktree && settings.worktree.is_none();
+    if let Some(earlier) = earlier.as_ref().filter(|_| is_branching) {
+        return Err(CommandError::usage(format!("`{}` began without a worktree", earlier.run))
+            .hint("choose another id with `--run`"));
+    }
+    let origin = is_branching.then(|| find_origin(&settings)).transpose()?;
     driving::check_args(&plan, &settings)?;
     let mut request = driving::request(plan, settings, args.wait)?;
     request.baseline =
         args.reuse.baseline.as_deref().map(|name| find_baseline(name, &parent)).transpose()?;
+    if let Some((claim, folder)) = claim.as_ref().zip(existing) {
+        claim.check(&request).map_err(|error| driving::explain(error, folder))?;
+    }
     if !args.dry_run {
         driver::check_agents(&request)?;
     }
@@ -158,6 +177,8 @@ pub fn run(args: RunArgs) -> CommandResult {
         return show_forecast(&request);
     }
     let claim = claim.map_or_else(|| driving::claim(&folder), Ok)?;
+    source.map_or(Ok(()), |source| source.replay.install(&folder))?;
+    origin.map_or(Ok(()), |origin| origin.branch_for(&mut request.settings, &request.home))?;
     driving::drive(claim, &request, &driving::again(&request.settings))
 }
 
@@ -167,9 +188,11 @@ impl RunArgs {
         plan: &Plan,
         workspace: &Path,
         earlier: Option<&Settings>,
+        replayed: Option<&cases::Source>,
     ) -> CommandResult<Settings> {
         let Self { agents, scheduling, reuse, .. } = self;
-        let mut args = earlier.map(|earlier| earlier.args.clone()).unwrap_or_default();
+        let mut args: BTreeMap<_, _> = replayed.iter().flat_map(|it| it.args.clone()).collect();
+        args.extend(earlier.iter().flat_map(|earlier| earlier.args.clone()));
         args.extend(
             self.run.iter().map(|id| ("run".into(), id.clone())).chain(self.arg.iter().cloned()),
         );
@@ -193,7 +216,7 @@ impl RunArgs {
                 "`--executor` names `{id}`, which is not a node"
             )));
         }
-        Ok(Settings {
+        let mut settings = Settings {
             run: self
                 .run
                 .clone()
@@ -218,14 +241,36 @@ impl RunArgs {
             first_stage,
             last_stage,
             redo: reuse.no_resume.then(|| Redo { node: None, before: clock::now(), message: None }),
+            replay: replayed.map(cases::Source::describe),
             ..driver::default_settings(plan, workspace)?
-        })
+        };
+        // Without its worktree, the rest of the run would write to the user's checkout.
+        if let Some(checkout) = earlier.and_then(|earlier| earlier.worktree.clone()) {
+            settings.set_worktree(checkout);
+        }
+        Ok(settings)
     }
 }
 
 fn find_baseline(name: &Path, siblings: &Path) -> CommandResult<RunFolder> {
-    let sibling = RunFolder::at(siblings.join(name));
-    if sibling.exists() { Ok(sibling) } else { runs::find(Some(name)) }
+    let folder = runs::find_near(name, siblings)?;
+    if folder.read()?.pass().settings.replay.is_some() {
+        let message = format!("`{}` is a replay, so it is no baseline", name.display());
+        return Err(CommandError::usage(message).hint("name a run whose agents really ran"));
+    }
+    Ok(folder)
+}
+
+fn find_origin(settings: &Settings) -> CommandResult<Origin> {
+    let origin = Origin::of(settings.project()).map_err(|error| {
+        CommandError::failed(error)
+            .hint("`--worktree` needs git, and a workspace in a repository with a commit")
+    })?;
+    if origin.is_dirty {
+        let note = Style::Notice.on_stderr("warning");
+        complain!("{note}: the worktree starts from HEAD, without your uncommitted changes");
+    }
+    Ok(origin)
 }
 
 /// The first and last stage with a node of that name or phase; failing that, with one that
@@ -298,7 +343,7 @@ fn parse_executor(text: &str) -> Result<(Option<String>, Executor), String> {
     Ok((id, parse_word(name)?))
 }
 
-fn parse_sandbox(text: &str) -> Result<Sandbox, String> {
+pub fn parse_sandbox(text: &str) -> Result<Sandbox, String> {
     match text.to_lowercase().as_str() {
         "local" | "inmemory" => Ok(Sandbox::Local),
         "danger-full-access" => Ok(Sandbox::FullAccess),

@@ -241,6 +241,12 @@ pub struct AgentResult {
     pub context_window: Option<u64>,
     pub ttft_ms: Option<u64>,
     pub usage: Usage,
+    /// What the agent itself wrote, before any op.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: Files,
+    /// Why it did not finish.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<(FailureClass, String)>,
     /// The tokens of its largest exchange with the model, where the program reports each one.
     pub context_peak: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
@@ -257,6 +263,13 @@ pub struct Conduct {
     pub most_repeated: Option<(String, u32)>,
     /// Model calls that failed and that the agent made again by itself.
     pub provider_retries: u32,
+}
+
+impl Tries {
+    /// How many attempts of the chain came before.
+    pub fn earlier(self) -> u32 {
+        self.retries + u32::from(self.escalated)
+    }
 }
 
 impl Attempt {

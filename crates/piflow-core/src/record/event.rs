@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Attempt, CallEvent, Files, Graph, Millis, NodeIx, Pinned, Roots, is_default};
+use super::{
+    Answer, Attempt, CallEvent, Checkout, Files, Graph, Millis, NodeIx, Pinned, Roots, is_default,
+};
+use crate::digest::Digest;
 use crate::plan::{Executor, Schedule, Thinking};
 use crate::usage::Usage;
 
@@ -142,6 +145,18 @@ pub struct Settings {
     pub last_stage: Option<u32>,
     pub redo: Option<Redo>,
     pub pid: u32,
+    /// No agent or tool is called, in this pass or any later one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replay: Option<Replaying>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub worktree: Option<Checkout>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replaying {
+    /// The run folder or the test case that the results came from.
+    pub source: String,
+    pub digest: Digest,
 }
 
 /// Results to do again although they could be reused.

@@ -3,12 +3,14 @@
 
 mod attempt;
 mod call;
+mod checkout;
 mod event;
 mod file;
 mod graph;
 
 pub use self::attempt::*;
 pub use self::call::*;
+pub use self::checkout::*;
 pub use self::event::*;
 pub use self::file::*;
 pub use self::graph::*;

@@ -25,11 +25,7 @@ use crate::tools::{BindRequest, Toolbox};
 
 pub(super) fn find_skill(bound: &Bound, agent: &Agent) -> Result<Option<Skill>, String> {
     let Some(reference) = &agent.skill else { return Ok(None) };
-    skill::find(
-        &bound.text(reference),
-        Path::new(&bound.run.settings.roots.workspace),
-        &bound.run.home,
-    )
+    skill::find(&bound.text(reference), Path::new(bound.run.settings.project()), &bound.run.home)
 }
 
 /// The agent's tools, with the tokens in script folders and servers resolved.
@@ -57,9 +53,8 @@ impl Trial<'_> {
         self.bound.path(self.bound.node.contract.exec_cwd.as_deref().unwrap_or_default())
     }
 
-    pub(super) fn converse(&mut self) -> Result<()> {
+    pub(super) fn converse(&mut self, agent: &Agent) -> Result<()> {
         let (bound, run, node) = (self.bound, self.bound.run, self.bound.node);
-        let Some(agent) = node.agent() else { return Ok(()) };
         let escalation = node.recovery.escalate.as_ref().filter(|_| self.attempt.tries.escalated);
         let route = match run.router.route(&node.id, agent, escalation.map(|it| &it.model)) {
             Ok(route) => route,
@@ -90,7 +85,7 @@ impl Trial<'_> {
             tools: &tools(bound, agent),
             skill: skill.as_ref(),
             template: &node.origin.template,
-            workspace: Path::new(&run.settings.roots.workspace),
+            workspace: Path::new(run.settings.project()),
             home: &run.home,
             cwd: &cwd,
             launcher: run.launcher(),
@@ -240,6 +235,7 @@ impl Trial<'_> {
             usage,
             context_peak,
             conduct: agent::transcript::conduct(&self.record()),
+            ..AgentResult::default()
         }));
     }
 }

@@ -37,8 +37,9 @@ pub(crate) fn of(bound: &Bound) -> Key {
     }
     if let Some(agent) = node.agent() {
         Part::Prompt.add_to(&mut key, Digest::of(&*agent.prompt));
-        let route = run.router.route(&node.id, agent, None).ok();
-        Part::Model.add_to(&mut key, route.map(|route| Digest::of_json(&route)));
+        let routed = || Some(Digest::of_json(&run.router.route(&node.id, agent, None).ok()?));
+        let replayed = run.settings.replay.as_ref().map(|replay| replay.digest);
+        Part::Model.add_to(&mut key, replayed.or_else(routed));
         let skill = converse::find_skill(bound, agent).ok().flatten();
         Part::Skill.add_to(&mut key, skill.and_then(|skill| whole(bound, &skill.folder)));
     }
@@ -107,7 +108,7 @@ fn scripts(bound: &Bound) -> Option<Digest> {
         }
     }
     if let Some(agent) = bound.node.agent() {
-        let workspace = Path::new(&run.settings.roots.workspace);
+        let workspace = Path::new(run.settings.project());
         let skill = converse::find_skill(bound, agent).ok().flatten();
         if let Ok(tools) = crate::tools::with_skill(&converse::tools(bound, agent), skill.as_ref())
         {

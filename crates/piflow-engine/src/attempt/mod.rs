@@ -10,6 +10,7 @@ mod publish;
 mod reach;
 mod seed;
 pub(crate) mod sources;
+mod stand_in;
 mod steps;
 mod trial;
 mod verify;
@@ -29,6 +30,7 @@ use crate::clock;
 use crate::driver::Run;
 use crate::error::{EngineError, Result};
 use crate::process::StopSignal;
+use crate::worktree::Worktree;
 
 /// How an attempt relates to what came before it.
 #[derive(Default)]
@@ -157,7 +159,11 @@ fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Resu
         Ok(reach) => reach,
         Err(issue) => return Ok(refuse(run, node, issue)),
     };
-    let attempt = Trial::begin(bound, &reach, key, footing, stop)?.conduct()?;
+    let paths = reach.granted().map(|it| it.path.as_str());
+    let worktree = run.worktree.as_ref().and_then(|it| it.enter(paths).then_some(it));
+    let attempt = Trial::begin(bound, &reach, key, footing, stop).and_then(Trial::conduct);
+    worktree.map_or(Ok(()), Worktree::leave)?;
+    let attempt = attempt?;
     if calls_model {
         // Paid work is worth a flush of its own.
         run.store.flush()?;

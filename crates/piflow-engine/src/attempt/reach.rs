@@ -85,7 +85,7 @@ impl<'b> Reach<'b> {
         let covers = |folder: &Writable, path: &str| {
             // A folder around the record is split into its entries, so it takes no new file.
             let is_split = scope::contains(&folder.path, &self.bound.run.settings.roots.run)
-                || folder.path == self.bound.run.settings.roots.workspace;
+                || folder.path == self.bound.run.settings.project();
             !matches!(folder.shape, Shape::File) && !is_split && scope::contains(&folder.path, path)
         };
         let files = self.granted().filter(|it| matches!(it.shape, Shape::File));
@@ -124,7 +124,7 @@ impl<'b> Reach<'b> {
         let record = run.folder.root().join(RECORD_FOLDER);
         let all_runs =
             run.folder.root().parent().filter(|it| it.ends_with("runs") || it.ends_with("out"));
-        Ok(Confinement {
+        let mut confinement = Confinement {
             read,
             write: self.granted().map(|it| to_path(&it.path).into_owned()).collect(),
             protected: vec![record, run.plan.folder.clone(), node.origin.template.clone()],
@@ -135,8 +135,13 @@ impl<'b> Reach<'b> {
                 .map(Into::into)
                 .collect(),
             env: node.contract.env.clone(),
+            exempt: Vec::new(),
             full_access: node.contract.full_access,
-        })
+        };
+        if let Some(worktree) = &run.worktree {
+            worktree.admit(&mut confinement);
+        }
+        Ok(confinement)
     }
 
     /// `path` without links. A link that the user made is followed anywhere; one that a node may

@@ -83,7 +83,7 @@ impl<'a> Trial<'a> {
         let mut unrun: Vec<_> = steps.iter().enumerate().collect();
         let is_prepared = self.footing.kind != AttemptKind::Worked || self.prepare()?;
         if is_prepared && self.footing.kind == AttemptKind::Worked {
-            self.converse()?;
+            self.take_turn()?;
         }
         while is_prepared && self.findings.broken.is_none() && !self.is_unbound() {
             let Some(next) = unrun.iter().position(|(_, step)| step.when != When::Failure) else {
@@ -167,6 +167,15 @@ impl<'a> Trial<'a> {
         Ok(!self.attempt.pre_checks.iter().any(|check| check.blocks))
     }
 
+    fn take_turn(&mut self) -> Result<()> {
+        let Some(agent) = self.bound.node.agent() else { return Ok(()) };
+        match &self.bound.run.script {
+            Some(script) => self.stand_in(script)?,
+            None => self.converse(agent)?,
+        }
+        self.note_agents_part()
+    }
+
     fn is_unbound(&self) -> bool {
         self.findings.unbound.is_some()
     }
@@ -187,9 +196,7 @@ impl<'a> Trial<'a> {
                 .try_for_each(|path| remove_placeholder(path).at("remove", path))?;
         }
         let mut changes = self.watch.changes();
-        for (key, version) in changes.iter().filter_map(|(key, it)| Some((key, it.as_ref()?))) {
-            run.keep(&run.settings.roots.path(key), version)?;
-        }
+        run.keep_all(&changes)?;
         let before = |key: &str| self.watch.before().get(key).map(|seen| seen.version.clone());
         let is_stray = |key: &String, now: &mut Option<Version>| {
             let is_folder = now.clone().or_else(|| before(key)) == Some(Version::Folder);

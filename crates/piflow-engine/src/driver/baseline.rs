@@ -26,7 +26,8 @@ pub(super) fn import(run: &Run, baseline: &RunFolder) -> Result<()> {
         if !attempt.ended_cleanly() {
             continue;
         }
-        for version in attempt.outputs.values().flatten() {
+        let written = attempt.agent.iter().flat_map(|agent| agent.written.values());
+        for version in attempt.outputs.values().chain(written).flatten() {
             take_over(run, &store, version)?;
         }
         let logs = to_text(&baseline.attempt(&node.id, attempt.number));
@@ -73,5 +74,5 @@ fn take_over(run: &Run, store: &Store, version: &Version) -> Result<()> {
     if run.is_dry() {
         return Ok(());
     }
-    store.fetch(version, &run.store)?.map_or(Ok(()), |draft| run.store.keep(&draft, version))
+    run.store.take_over(store, version)
 }

@@ -32,6 +32,7 @@ use crate::folder::journal::{Journal, Replayed, replay};
 use crate::folder::lock::RunLock;
 use crate::folder::questions::Marker;
 use crate::folder::{RunFolder, control};
+use crate::worktree::Worktree;
 
 pub struct Request {
     pub plan: Arc<Plan>,
@@ -80,6 +81,9 @@ pub struct Claim {
 
 /// Finds, before anything runs, what would keep an agent from starting.
 pub fn check_agents(request: &Request) -> Result<()> {
+    if request.settings.replay.is_some() {
+        return Ok(());
+    }
     let (mut problems, mut plans) = (indexmap::IndexSet::new(), vec![&*request.plan]);
     while let Some(plan) = plans.pop() {
         plans.extend(plan.flow.iter().flat_map(|flow| flow.children.values()).map(Arc::as_ref));
@@ -94,7 +98,8 @@ pub fn check_agents(request: &Request) -> Result<()> {
 
 /// The executor of the agent nodes that name none, if there are any.
 pub fn implied_executor(request: &Request) -> Option<piflow_core::plan::Executor> {
-    router(request, &request.plan).implied_executor(&request.plan)
+    let implied = || router(request, &request.plan).implied_executor(&request.plan);
+    request.settings.replay.is_none().then(implied).flatten()
 }
 
 fn router(request: &Request, plan: &Plan) -> Router {
@@ -118,6 +123,21 @@ impl Claim {
 
     pub fn state(&self) -> &State {
         &self.replayed.state
+    }
+
+    /// Fails if the request is not for the run that has begun here. Replayed and real results
+    /// never share a run, so that one cannot pass for the other.
+    pub fn check(&self, request: &Request) -> Result<()> {
+        check_same_workflow(self.state(), request, &self.folder)?;
+        let Some(pass) = &self.state().pass else { return Ok(()) };
+        let (earlier, now) = (&pass.settings, &request.settings);
+        let kind = match (&earlier.replay, &now.replay) {
+            (Some(_), None) => "a replay",
+            (None, Some(_)) => "a real run",
+            _ if earlier.worktree.is_some() && now.worktree.is_none() => "a run in a worktree",
+            _ => return Ok(()),
+        };
+        Err(EngineError::OtherKind { run: earlier.run.clone(), kind })
     }
 
     /// Writes the first records of a run, and waits until they would survive a power cut.
@@ -150,8 +170,8 @@ impl Claim {
         interrupt: &dyn Fn() -> bool,
         observe: &mut dyn FnMut(Notice),
     ) -> Result<State> {
+        self.check(request)?;
         let Self { folder, lock, replayed } = self;
-        check_same_workflow(&replayed.state, request, &folder)?;
         let session = |flow| Session::new(request, flow, &replayed.state, lock.for_reapers()?);
         let session = request.plan.flow.as_ref().map(session).transpose()?.map(Arc::new);
         let launcher = session.is_none().then(|| run::launcher(request, &lock)).transpose()?;
@@ -162,7 +182,8 @@ impl Claim {
         let journal = Journal::open(folder.journal(), replayed.length)?;
         let mut book = Book::new(replayed.state, Some(journal));
         loop {
-            let run = Run::new(request, book, launcher.clone(), session.clone());
+            let mut run = Run::new(request, book, launcher.clone(), session.clone());
+            run.equip()?;
             open_pass(&run, request)?;
             place::put_back(&run, None, run.book.read(State::orphans))?;
             run.sources.look_ahead(&run);
@@ -175,6 +196,7 @@ impl Claim {
             });
             book = run.book;
             if outcome != Outcome::Superseded {
+                run.worktree.as_ref().map_or(Ok(()), Worktree::close)?;
                 return Ok(book.into_state());
             }
         }

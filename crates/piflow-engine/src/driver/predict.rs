@@ -69,7 +69,8 @@ pub fn predict(request: &Request) -> Result<Vec<Prediction>> {
     }
     let nodes = run.plan.nodes.iter().zip(forecasts);
     let prediction = |(node, forecast): (&piflow_core::plan::Node, Option<Forecast>)| {
-        let command = node.agent().map(|agent| match run.router.route(&node.id, agent, None) {
+        let agent = node.agent().filter(|_| run.settings.replay.is_none());
+        let command = agent.map(|agent| match run.router.route(&node.id, agent, None) {
             Ok(route) => {
                 let tools: Vec<_> = agent.tools.allow.iter().map(ToString::to_string).collect();
                 crate::agent::command_line(

@@ -26,7 +26,7 @@ pub(super) fn close_open_attempts(run: &Run) -> Result<()> {
             remove_placeholder(&path).at("remove", &path)?;
         }
         let outputs = unjournalled(run, &scope, &scratch, &survey(run, &scope, &scratch));
-        keep_all(run, &outputs)?;
+        run.keep_all(&outputs)?;
         let ended_at = run.book.read(|state| state.pass().updated_at);
         let mut attempt =
             Attempt { number, started_at: at, ended_at, outputs, ..Attempt::default() };
@@ -61,8 +61,8 @@ pub(super) fn observe_run_folder(run: &Run) -> Result<()> {
             }
         });
     });
-    keep_all(run, &outputs)?;
-    keep_all(run, &lost)?;
+    run.keep_all(&outputs)?;
+    run.keep_all(&lost)?;
     record(run, lost, Drift::Lost)?;
     record(run, differing, Drift::Edited)
 }
@@ -119,11 +119,6 @@ fn was_lost_to_power_cut(
     entry.writer.is_some()
         && entry.written_at < booted_at
         && found.map_or(!is_artifact, predates_record)
-}
-
-fn keep_all(run: &Run, files: &Files) -> Result<()> {
-    let mut present = files.iter().filter_map(|(key, version)| Some((key, version.as_ref()?)));
-    present.try_for_each(|(key, version)| run.keep(&run.settings.roots.path(key), version))
 }
 
 fn record(run: &Run, files: Files, cause: Drift) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, RwLock};
 
 use piflow_core::digest::Digest;
 use piflow_core::plan::Plan;
-use piflow_core::record::{Settings, Version, in_run};
+use piflow_core::record::{Files, Settings, Version, in_run};
 
 use super::Request;
 use super::book::Book;
@@ -21,8 +21,10 @@ use crate::folder::store::Store;
 use crate::folder::{RECORD_FOLDER, RunFolder};
 use crate::jail::Sandbox;
 use crate::process::Launcher;
+use crate::replay::Script;
 use crate::secrets::Secrets;
 use crate::skill::Skill;
+use crate::worktree::Worktree;
 
 pub(crate) struct Run {
     pub plan: Arc<Plan>,
@@ -35,6 +37,9 @@ pub(crate) struct Run {
     pub sources: Sources,
     pub router: Router,
     pub secrets: Secrets,
+    pub worktree: Option<Worktree>,
+    /// Present if results are replayed, except in a dry run.
+    pub script: Option<Script>,
     /// A fold holds this alone, so that no node takes another's fold for its own write.
     pub folds: RwLock<()>,
     pub runner: Option<Arc<Runner>>,
@@ -73,6 +78,8 @@ impl Run {
                 .map_or_else(Secrets::from_environment, |it| it.secrets().clone()),
             runner: request.runner.clone(),
             session,
+            worktree: Worktree::of(&request.settings),
+            script: None,
             folds: RwLock::default(),
             staged_skills: Mutex::default(),
             folder,
@@ -95,6 +102,19 @@ impl Run {
 
     pub fn keep(&self, path: &str, version: &Version) -> Result<()> {
         if self.is_dry() { Ok(()) } else { self.store.keep(&to_path(path), version) }
+    }
+
+    pub fn keep_all(&self, files: &Files) -> Result<()> {
+        let mut present = files.iter().filter_map(|(key, it)| Some((key, it.as_ref()?)));
+        present.try_for_each(|(key, version)| self.keep(&self.settings.roots.path(key), version))
+    }
+
+    /// Gets the replay and the worktree ready, before anything looks at the workspace.
+    pub(super) fn equip(&mut self) -> Result<()> {
+        self.script =
+            self.settings.replay.as_ref().map(|_| Script::read(&self.folder)).transpose()?;
+        let scratch = self.scratch().into_iter().map(|key| self.settings.roots.path(&key));
+        self.worktree.as_ref().map_or(Ok(()), |worktree| worktree.open(scratch))
     }
 
     /// The folders that no walk enters from above: they are the engine's, not a node's input.

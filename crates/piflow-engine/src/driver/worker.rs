@@ -69,6 +69,9 @@ fn notify(run: &Run, index: NodeIx) -> Result<()> {
     let line = payload.as_ref().map_or(text.clone(), |payload| format!("{text} {payload}"));
     let failed = |cause| format!("`{}` could not notify `{}`: {cause}", node.id, notify.channel);
     let note = match run.plan.channels.get(&notify.channel) {
+        _ if run.settings.replay.is_some() => {
+            Some(format!("notify (not sent in a replay): {line}"))
+        }
         None if notify.channel == "telegram" => {
             crate::telegram::notify(&run.secrets.mask(&line)).err().map(failed)
         }

@@ -12,9 +12,15 @@ use crate::error::{At, Result};
 /// Links are copied as links, and one that is in the way is replaced, never written through. The
 /// copies are writable even if the originals are not.
 pub fn copy_tree(from: &str, to: &str) -> Result<()> {
+    copy_covered(from, to, Coverage::Everything)
+}
+
+pub fn copy_covered(from: &str, to: &str, coverage: Coverage) -> Result<()> {
     fs::create_dir_all(to_path(parent(to))).at("create", parent(to))?;
-    // A walk lists each folder before its entries.
-    for found in walk(from, Coverage::Everything, &[to.to_owned()]) {
+    let mut all = walk(from, coverage, &[to.to_owned()]);
+    // Each folder comes before its entries.
+    all.sort_by_key(|found| found.path.len());
+    for found in all {
         let name = format!("{to}{}", &found.path[from.len()..]);
         let (source, target) = (to_path(&found.path), to_path(&name));
         let copy = || {

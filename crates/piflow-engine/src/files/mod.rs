@@ -6,7 +6,7 @@ mod hashes;
 pub mod names;
 mod walk;
 
-pub use self::copy::copy_tree;
+pub use self::copy::{copy_covered, copy_tree};
 pub use self::hashes::{Hashes, Seen, hash_file};
 pub use self::walk::{
     Coverage, Found, Stat, first_link, make_placeholder, remove_placeholder, stat, walk,

@@ -44,7 +44,7 @@ pub fn is_switched_off() -> bool {
 pub(crate) fn must_wait(run: &Run) -> bool {
     let outcome = if run.runner.as_ref().is_some_and(|runner| runner.is_winding_down()) {
         Outcome::Interrupted
-    } else if is_paused(run.settings.roots.workspace.as_ref()) {
+    } else if is_paused(run.settings.project().as_ref()) {
         Outcome::Parked(Parked::Paused)
     } else {
         return false;

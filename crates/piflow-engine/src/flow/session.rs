@@ -77,10 +77,13 @@ impl Session {
         if state.history.nodes().next().is_some() {
             return self.audit("flow_resume", json!({"name": plan.name}));
         }
-        let details = json!({
+        let mut details = json!({
             "name": plan.name, "version": self.flow.version, "dry_run": is_dry, "parent": parent,
             "context_keys": context.keys().collect::<Vec<_>>(),
         });
+        if let Some(replay) = state.pass.as_ref().and_then(|pass| pass.settings.replay.as_ref()) {
+            details["replay"] = replay.source.as_str().into();
+        }
         self.audit("flow_start", details)
     }
 

@@ -21,6 +21,7 @@ pub use self::follow::{Follower, Tail};
 pub use self::journal::Replayed;
 use self::store::Store;
 use crate::error::{At, Result};
+use crate::worktree::Worktree;
 
 pub const RECORD_FOLDER: &str = ".pi";
 
@@ -108,15 +109,17 @@ impl RunFolder {
         self.journal().ancestors().skip(1).take(3).try_for_each(flush)
     }
 
-    /// Deletes a run that has ended. Returns false, and touches nothing, for any other.
+    /// Deletes a run that has ended, and its worktree. Returns false, and touches nothing, for any
+    /// other.
     pub fn remove_if_finished(&self) -> Result<bool> {
         let _lock = lock::RunLock::acquire(self)?;
         let state = journal::replay(&self.journal())?.state;
-        let finished = state.pass.is_some_and(|pass| RunStatus::of(&pass, false).is_finished());
-        if finished {
+        let finished = state.pass.filter(|pass| RunStatus::of(pass, false).is_finished());
+        if let Some(pass) = &finished {
+            Worktree::of(&pass.settings).map_or(Ok(()), |worktree| worktree.remove())?;
             fs::remove_dir_all(&self.root).at("remove", &self.root)?;
         }
-        Ok(finished)
+        Ok(finished.is_some())
     }
 }
 

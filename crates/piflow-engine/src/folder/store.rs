@@ -67,6 +67,11 @@ impl Store {
         self.adopt(draft, Digest::of(content)).at("write", &self.folder)
     }
 
+    /// Keeps a version that another store has. One that it lacks stays missing.
+    pub fn take_over(&self, theirs: &Self, version: &Version) -> Result<()> {
+        theirs.fetch(version, self)?.map_or(Ok(()), |draft| self.keep(&draft, version))
+    }
+
     /// A verified copy of a version, ready to be renamed into place; absent if the store lacks it.
     pub fn fetch(&self, version: &Version, staging: &Self) -> Result<Option<TempPath>> {
         let &Version::File { digest, bytes, executable, private } = version else {

@@ -35,7 +35,7 @@ pub fn explain_denial(output: &str, confinement: &Confinement, cwd: &Path) -> Op
 }
 
 fn advice(path: &Path, writing: bool, confinement: &Confinement) -> Option<String> {
-    let Confinement { read, write, protected, .. } = confinement;
+    let Confinement { read, write, protected, exempt, .. } = confinement;
     let in_scope = |path: &Path| is_within(path, read) || is_within(path, write);
     let real = path.canonicalize().ok();
     if let Some(target) = real.as_ref().filter(|real| in_scope(path) && !in_scope(real)) {
@@ -44,7 +44,7 @@ fn advice(path: &Path, writing: bool, confinement: &Confinement) -> Option<Strin
     if !writing && real.is_some() && !in_scope(path) {
         return Some("add it to contract.readScope (or to contract.owns, to write it)".to_owned());
     }
-    if is_within(path, protected) || is_guarded(path) {
+    if (is_within(path, protected) || is_guarded(path)) && !is_within(path, exempt) {
         return Some("no node may write there".to_owned());
     }
     if write.iter().any(|file| has_name_in(file, path)) {

@@ -60,7 +60,7 @@ impl Scope {
     }
 
     pub(super) fn reach(&self, extra_reads: &[PathBuf], hidden: &[PathBuf]) -> Reach {
-        let Confinement { read, write, protected, fenced, .. } = &self.confinement;
+        let Confinement { read, write, protected, fenced, exempt, .. } = &self.confinement;
         let mut places: Vec<Place> = write.iter().filter_map(|path| locate(path)).collect();
         let mut barriers = with_real_paths(protected.clone());
         barriers.extend_from_slice(hidden);
@@ -75,6 +75,8 @@ impl Scope {
             let barriers: Vec<_> = barriers.iter().chain(inside).cloned().collect();
             grant_around(path, &barriers, Access::Write, &mut grants);
         }
+        let whole = places.iter().filter(|place| is_within(&place.path, exempt));
+        grants.extend(whole.map(|place| Grant::write(&place.path)));
         places.extend(read.iter().chain(extra_reads).filter_map(|path| locate(path)));
         grants.extend(readable(places.iter().map(|place| place.path.clone()), hidden));
         Reach { places, grants }

@@ -53,6 +53,8 @@ pub struct Confinement {
     pub protected: Vec<PathBuf>,
     /// Writable only where `write` names them or a path inside them, never through a folder above.
     pub fenced: Vec<PathBuf>,
+    /// A worktree's folders. Within them, `write` is granted whole, whatever is protected or guarded.
+    pub exempt: Vec<PathBuf>,
     /// Variables to pass on, besides the allowlist.
     pub env: Vec<String>,
     pub full_access: bool,

@@ -30,6 +30,11 @@ pub struct RunReport<N> {
     model: Option<String>,
     controller_pid: u32,
     sandbox: &'static str,
+    /// Where the results came from, if they are replayed.
+    #[serde(skip_serializing_if = "is_default")]
+    replay: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    branch: Option<String>,
     schedule: Schedule,
     started_at: String,
     updated_at: String,
@@ -177,6 +182,8 @@ impl<N> RunReport<N> {
             model: settings.model.clone(),
             controller_pid: settings.pid,
             sandbox: if settings.unjailed { "danger-full-access" } else { "local" },
+            replay: settings.replay.as_ref().map(|replay| replay.source.clone()),
+            branch: settings.worktree.as_ref().map(|checkout| checkout.branch.clone()),
             schedule: settings.schedule,
             started_at: iso(started_at),
             updated_at: iso(pass.updated_at),

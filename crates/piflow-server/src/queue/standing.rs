@@ -55,7 +55,7 @@ pub fn examine(folder: &RunFolder, charge: Charge) -> Result<Standing> {
         || wake_at.is_some_and(|at| at <= now)
         || questions.iter().any(|it| it.waiting_reply(folder).is_some());
     Ok(match can_go_on {
-        true if !flow::is_paused(pass.settings.roots.workspace.as_ref()) => Standing::Due,
+        true if !flow::is_paused(pass.settings.project().as_ref()) => Standing::Due,
         true => Standing::Waiting(Watch { files, wake_at: None, is_held: true }),
         false => Standing::Waiting(Watch { files, wake_at, is_held: false }),
     })

@@ -90,7 +90,7 @@ impl Queue {
                 request
             }
             None => {
-                let mut options = sources::options(earlier.roots.workspace.as_ref());
+                let mut options = sources::options(earlier.project().as_ref());
                 options.profile = earlier.profile.clone();
                 let plan = sources::workflow(earlier.source.as_ref(), &options).runnable()?;
                 let request = Request::new(plan, Settings::clone(earlier))?;

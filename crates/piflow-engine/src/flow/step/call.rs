@@ -79,8 +79,11 @@ impl<'a> Item<'a> {
         let (call, is_child) = (self.step.call, self.step.call.tool.is_child_run());
         let may_retry = call.on_error == OnError::Retry3x && history.failures <= RETRIES;
         let is_in_doubt = history.questions().iter().any(|it| matches!(it.about, About::Doubt(_)));
+        let is_replay = self.step.run.script.is_some();
         match &history.stage {
             Stage::Fresh => self.make(&history),
+            Stage::InFlight if is_replay => self.make(&history),
+            Stage::Ended(CallEnd::Failed(_)) if is_replay && may_retry => self.make(&history),
             Stage::InFlight | Stage::Asking(_) if is_child && !is_in_doubt => {
                 self.rejoin_child(&history)
             }
@@ -123,6 +126,9 @@ impl<'a> Item<'a> {
             };
         if step.call.tool == Tool::Review && history.approved.is_none() {
             return self.submit_draft(args);
+        }
+        if let Some(script) = &run.script {
+            return self.stand_in(script, history.failures, shown);
         }
         if step.call.tool.is_child_run() {
             return self.start_child(args, shown);

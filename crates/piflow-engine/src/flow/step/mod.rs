@@ -6,6 +6,7 @@
 mod call;
 mod child;
 mod review;
+mod stand_in;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -128,7 +129,7 @@ impl Step<'_> {
             },
         };
         match (&conclusion, &self.call.emit) {
-            (Conclusion::Output(output), Some(event)) => {
+            (Conclusion::Output(output), Some(event)) if self.run.script.is_none() => {
                 Ok(self.emit(event, output)?.unwrap_or(conclusion))
             }
             _ => Ok(conclusion),

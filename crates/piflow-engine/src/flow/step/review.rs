@@ -83,8 +83,12 @@ impl Item<'_> {
         self.end(CallEnd::Refused(issue))
     }
 
+    pub fn draft_id(&self) -> String {
+        format!("{}.{}", self.step.run.settings.run, self.name())
+    }
+
     pub fn send_draft(&self, args: Value) -> Reply {
-        let id = format!("{}.{}", self.step.run.settings.run, self.name());
+        let id = self.draft_id();
         let send = || {
             let draft = Draft::of(&args)?;
             let Some((bot, chat)) = draft.route()? else {

@@ -103,7 +103,7 @@ impl<'a> Item<'a> {
             ],
             fenced: run.folder.root().parent().map(Into::into).into_iter().collect(),
             env: access.env.clone(),
-            full_access: false,
+            ..Confinement::default()
         };
         Ok(Host {
             launcher: self.step.session.launcher()?,

@@ -1,0 +1,76 @@
+//! The takes that a run's journal holds.
+
+use piflow_core::plan::Call;
+use piflow_core::record::{Attempt, AttemptKind, CallEnd, FailureClass};
+use piflow_core::scheduler::{NodeHistory, Stage, State};
+
+use super::{Replay, Take};
+use crate::folder::RunFolder;
+
+impl Replay {
+    /// `state` is that of the run in `folder`.
+    pub fn of_run(folder: &RunFolder, state: &State) -> Self {
+        let mut replay = Self { recording: Some(folder.clone()), ..Self::default() };
+        let plan = state.history.pinned.as_ref().map(|pinned| &pinned.plan);
+        for (id, history) in state.history.nodes() {
+            match plan.and_then(|plan| plan.node(id)?.call()) {
+                Some(call) => replay.add_calls(id, call, history),
+                None => replay.stub(id, agent_takes(history)),
+            }
+        }
+        replay.script.0.retain(|_, takes| !takes.is_empty());
+        replay
+    }
+
+    /// Of each call, only the last try.
+    fn add_calls(&mut self, id: &str, call: &Call, history: &NodeHistory) {
+        let standing = history.standing();
+        let returned = standing.and_then(|attempt| attempt.returned.as_ref());
+        // A failure that ended the run is left only in the step's issues.
+        let failed = standing.filter(|attempt| attempt.class() == Some(FailureClass::Infra));
+        let issues = failed.map_or(&[][..], |attempt| &attempt.issues);
+        for (item, course) in &history.calls {
+            let (name, label) = match call.for_each {
+                Some(_) => (format!("{id}.{item}"), format!("item {item}: ")),
+                None => (id.into(), String::new()),
+            };
+            let outcome = match &course.stage {
+                Stage::Ended(CallEnd::Done(result)) => Some(Ok(result)),
+                _ if call.for_each.is_none() && returned.is_some() => returned.map(Ok),
+                Stage::Ended(CallEnd::Failed(why)) => Some(Err(why.as_str())),
+                _ => issues.iter().find_map(|issue| issue.strip_prefix(&label)).map(Err),
+            };
+            let take = outcome.map(|outcome| Take {
+                returned: outcome.ok().cloned(),
+                failure: outcome.err().map(|why| (FailureClass::Infra, why.into())),
+                ..Take::default()
+            });
+            self.stub(&name, Vec::from_iter(take));
+        }
+    }
+}
+
+/// The chain of retries that led to the result which the node last went by.
+fn agent_takes(history: &NodeHistory) -> Vec<Take> {
+    let last = history.standing().map_or(0, |attempt| attempt.number);
+    let counts = |attempt: &Attempt| {
+        let says_nothing = matches!(attempt.class(), Some(FailureClass::UsageLimit(_)));
+        attempt.number <= last
+            && attempt.kind == AttemptKind::Worked
+            && !(says_nothing || attempt.was_cut_short())
+    };
+    let (mut takes, mut place) = (Vec::new(), u32::MAX);
+    for attempt in history.attempts.iter().rev().filter(|attempt| counts(attempt)) {
+        let Some(agent) = attempt.agent.as_ref().filter(|_| attempt.tries.earlier() < place) else {
+            continue;
+        };
+        place = attempt.tries.earlier();
+        takes.push(Take {
+            files: agent.written.clone(),
+            returned: attempt.returned.clone(),
+            failure: agent.failure.clone(),
+        });
+    }
+    takes.reverse();
+    takes
+}
