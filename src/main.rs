@@ -31,5 +31,8 @@ fn main() -> ExitCode {
     {
         return exit;
     }
+    let _tracing = piflow_engine::telemetry::otlp::enable(|problem| {
+        terminal::complain!("warning: {}", terminal::plain(problem));
+    });
     Cli::parse().command.run().unwrap_or_else(error::CommandError::report).into()
 }

@@ -31,6 +31,7 @@ mod steering;
 #[cfg(target_os = "linux")]
 mod tools;
 #[cfg(target_os = "linux")]
+mod traces;
 mod transforms;
 mod verdicts;
 #[cfg(target_os = "linux")]

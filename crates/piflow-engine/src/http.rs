@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use reqwest::{Client, StatusCode, Url};
+use reqwest::{Client, ClientBuilder, StatusCode, Url};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Shorter than common servers keep an idle connection. A request that races with the server's
@@ -41,6 +41,10 @@ pub(crate) fn headers(pairs: Vec<(String, String)>) -> Result<HeaderMap, String>
 }
 
 pub(crate) fn client(url: &Url) -> Result<Client, String> {
+    build(builder(url))
+}
+
+pub(crate) fn builder(url: &Url) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(concat!("piflow/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_LIMIT)
@@ -53,6 +57,10 @@ pub(crate) fn client(url: &Url) -> Result<Client, String> {
             builder = builder.tls_certs_only([]);
         }
     }
+    builder
+}
+
+pub(crate) fn build(builder: ClientBuilder) -> Result<Client, String> {
     builder.build().map_err(|error| format!("cannot set up HTTP: {}", cause(&error)))
 }
 

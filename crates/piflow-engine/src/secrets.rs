@@ -102,7 +102,8 @@ impl Secrets {
     }
 
     fn add_variable(&self, name: &str, value: &str) {
-        if is_secret_name(name) && !names_a_file(value) {
+        let is_for_collector = name.starts_with("OTEL_") && name.ends_with("_HEADERS");
+        if is_for_collector || (is_secret_name(name) && !names_a_file(value)) {
             self.add(value);
         }
         url_passwords(value).for_each(|password| self.add(password));

@@ -32,6 +32,7 @@ use crate::folder::journal::{Journal, Replayed, replay};
 use crate::folder::lock::RunLock;
 use crate::folder::questions::Marker;
 use crate::folder::{RunFolder, control};
+use crate::telemetry::otlp;
 use crate::worktree::Worktree;
 
 pub struct Request {
@@ -178,6 +179,8 @@ impl Claim {
         if let Some(launcher) = launcher.as_ref().filter(|_| replayed.state.pass.is_none()) {
             launcher.warm_up(1);
         }
+        // A replay would count its recorded tokens a second time.
+        let _traced = request.settings.replay.is_none().then(|| otlp::trace(&folder));
         control::take(&folder);
         let journal = Journal::open(folder.journal(), replayed.length)?;
         let mut book = Book::new(replayed.state, Some(journal));

@@ -3,6 +3,7 @@
 
 mod anomalies;
 mod background;
+pub mod otlp;
 mod paths;
 
 use std::cmp::Reverse;
