@@ -1,7 +1,7 @@
 //! `piflowctl telemetry`: a run's cost, anomalies, root causes and critical path.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -76,14 +76,24 @@ fn show(folder: &RunFolder, digest: &Telemetry, is_verbose: bool) {
         say!("{}: {}", Style::Bad.on_stdout("error"), plain(error));
     }
 
+    let issues: HashMap<_, _> =
+        digest.nodes.iter().filter_map(|node| Some((&node.id, node.issues.first()?))).collect();
+    let indented = |text: &str| plain(&shorten(text.trim(), 2000)).replace('\n', "\n      ");
     let causes = digest.root_causes.iter().map(|cause| {
-        let look = format!(
-            "piflowctl logs {} --node {}",
+        // The last round of a loop need not fail as the first did.
+        let last = issues.get(&cause.failed).filter(|issue| ***issue != cause.reason);
+        format!(
+            "{}: {}{}\n    see: piflowctl logs {} --node {}",
+            cause.chain.join(" > "),
+            indented(&cause.reason),
+            last.map_or(String::new(), |it| format!(
+                "\n    then {}: {}",
+                cause.failed,
+                indented(it)
+            )),
             runs::typed(folder.root()),
             cause.earliest_upstream
-        );
-        let reason = plain(&shorten(cause.reason.trim(), 2000)).replace('\n', "\n    ");
-        format!("{}: {reason}\n    see: {look}", cause.chain.join(" > "))
+        )
     });
     section("Root causes", causes, limit);
     let anomalies = digest

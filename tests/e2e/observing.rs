@@ -39,7 +39,7 @@ impl<'p> Follower<'p> {
     }
 }
 
-fn digest(project: &Project, run: &str) -> Value {
+pub fn digest(project: &Project, run: &str) -> Value {
     serde_json::from_str(&project.piflowctl(&["telemetry", run, "--json"]).exits(0).stdout).unwrap()
 }
 
@@ -261,6 +261,7 @@ fn a_flow_is_followed_and_explained_like_a_template() {
     assert_eq!(cause["chain"], json!(["fetch", "send"]));
     assert!(cause["reason"].as_str().unwrap().contains("out of paper"), "{cause}");
     assert_eq!(digest["totals"]["toolCalls"], 4);
+    project.piflowctl(&["telemetry"]).says("then send: it needs the output of `fetch`");
 }
 
 #[test]
