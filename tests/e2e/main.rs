@@ -14,6 +14,8 @@ mod doctor;
 mod examples;
 #[cfg(target_os = "linux")]
 mod file_checks;
+#[cfg(target_os = "linux")]
+mod flows;
 mod gates;
 #[cfg(target_os = "linux")]
 mod jail;

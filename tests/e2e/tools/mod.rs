@@ -3,7 +3,7 @@
 mod agents;
 mod binding;
 mod http;
-mod real_servers;
+pub mod real_servers;
 mod scripts;
 mod stdio;
 

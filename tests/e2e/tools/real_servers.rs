@@ -11,10 +11,10 @@ use super::{Bench, allowing, not_executed};
 use crate::project::wait_until;
 
 /// `server-everything` over HTTP, until dropped.
-struct Listening(Child);
+pub struct Listening(Child);
 
 impl Listening {
-    fn on(port: u16) -> Self {
+    pub fn on(port: u16) -> Self {
         let mut command = Command::new("mcp-server-everything");
         command.arg("streamableHttp").env_clear().env("PORT", port.to_string());
         command.env("PATH", std::env::var_os("PATH").unwrap());

@@ -1,0 +1,107 @@
+//! What is refused at load, and the commands that list what there is.
+
+use serde_json::{Value, json};
+
+use super::Flows;
+
+/// Each diagnostic as `FILE:LINE:COLUMN CODE MESSAGE`.
+fn findings(flows: &Flows, target: &str) -> Vec<String> {
+    let report: Value =
+        serde_json::from_str(&flows.piflowctl(&["check", target, "--json"]).exits(1).stdout)
+            .unwrap();
+    let line = |it: &Value| {
+        let [file, code, message] =
+            ["file", "code", "message"].map(|key| it[key].as_str().unwrap());
+        format!(
+            "{}:{}:{} {code} {message}",
+            file.trim_start_matches("flows/"),
+            it["line"],
+            it["column"]
+        )
+    };
+    report["diagnostics"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn every_mistake_is_found_at_its_place_in_one_pass() {
+    let flows = Flows::new();
+    flows.write("flows/bad.yaml", r#"flow:
+  trigger: cron
+  trigger_config: {cron: "0 25 * * *", timezone: Mars/Olympus}
+  context_schema:
+    - {name: topic, type: strng}
+    - {name: count, type: int, default: many}
+  tool_allowlist: [mcp.stub.echo, mcp.stub.ehco, mcp.other.x, skill.nte, skill.telegram-draft-for-review]
+  steps:
+    - {id: a, tool: mcp.stub.echo, args: {text: "{{ctx.topci}} {{b.output}}"}, on_error: retry}
+    - {id: b, tool: mcp.stub.ehco, depends_on: [z]}
+    - {id: c, tool: skill.note, when: "ctx.count >", args: {x: "{{item}}", y: "{{now}}"}}
+    - {id: d, tool: skill.nte, for_each: "all of {{ctx.count}}", wen: "true"}
+    - {id: e, tool: skill.telegram-draft-for-review, args: {text: hi}}
+    - {id: A, tool: mcp.stub.echo, args: {text: [1]}, when: "e.output.sent"}
+"#);
+    insta::assert_snapshot!(findings(&flows, "flows/bad.yaml").join("\n"));
+}
+
+#[test]
+fn one_bad_file_hides_no_other_and_clashes_are_found() {
+    let flows = Flows::new();
+    let commanded = |command| {
+        format!(
+            "\n  trigger: telegram_command\n  trigger_config: {{command: {command}}}\n  steps: [{{id: a, tool: skill.note}}]"
+        )
+    };
+    flows
+        .flow("digest", &commanded("/digest"))
+        .flow("triage", &commanded("/triage"))
+        .flow("twin", &commanded("Digest"));
+    flows.flow("ping", "\n  steps: [{id: a, tool: flow.ping}]");
+    flows.flow("wheel", "\n  steps: [{id: a, tool: skill.note, depends_on: [b]}, {id: b, tool: skill.note, depends_on: [a]}]");
+    flows.write("flows/broken.yml", "flow:\n  steps:\n    - args: {text: {{ctx.x}}}\n");
+    flows.write(
+        "flows/caller.yaml",
+        "flow:\n  tool_allowlist: [flow.digest]\n  steps: [{id: a, tool: flow.digest}]\n",
+    );
+    insta::assert_snapshot!(findings(&flows, "flows").join("\n"));
+    flows.piflowctl(&["check", "flows"]).says("ok: digest").says("ok: triage");
+    flows
+        .piflowctl(&["flows"])
+        .exits(0)
+        .says("telegram_command /triage")
+        .says("flows/twin.yaml:4: two flows claim");
+}
+
+#[test]
+fn json_and_a_file_saved_on_windows_give_the_same_plan() {
+    let flows = Flows::new();
+    let steps = json!([{"id": "a", "tool": "skill.note"}, {"id": "b", "tool": "mcp.stub.echo"}]);
+    let flow = json!({"flow": {"name": "x", "tool_allowlist": ["skill.note", "mcp.stub.echo"], "steps": steps}});
+    flows
+        .write("x.json", flow.to_string())
+        .write("X.YML", format!("\u{feff}{flow:#}").replace('\n', "\r\n"));
+    for file in ["x.json", "X.YML"] {
+        let graph = flows.piflowctl(&["extract", file]).exits(0).stdout;
+        assert_eq!(graph, "x: 2 nodes in 2 stages\n  1  a (skill.note)\n  2  b (mcp.stub.echo)\n");
+    }
+    flows.piflowctl(&["check", "x.json", "--offline"]).exits(0);
+    assert!(flows.stub.log().is_empty());
+}
+
+#[test]
+fn tools_are_listed_with_their_arguments() {
+    let flows = Flows::new();
+    flows.node("work", json!({"op": [crate::project::sh("echo {{arg.city}}")]}));
+    flows.flow("main", "\n  context_schema: [{name: depth, type: 'enum[quick,deep]'}]\n  steps: [{id: a, tool: skill.note}]");
+    let listed = flows
+        .piflowctl(&["tools"])
+        .exits(0)
+        .says("mcp.stub.echo  Repeats text.\n    text?: string");
+    listed
+        .says("mcp.stub.put_off")
+        .says("skill.note")
+        .says("workflow.demo\n    city: string")
+        .says("depth?: quick|deep");
+    flows.serve(flows.stub.definition("dies"));
+    flows.piflowctl(&["tools"]).exits(1).says("no database").says("skill.note");
+    flows.piflowctl(&["tools", "skill"]).exits(0);
+}
