@@ -2,6 +2,7 @@
 
 mod agents;
 mod builtin;
+mod peers;
 mod server;
 mod templates;
 
@@ -24,6 +25,16 @@ pub const WORKLOADS: &[Workload] = &[
         name: "workspace",
         about: "50,000 files in readScope",
         measure: templates::workspace,
+    },
+    Workload {
+        name: "flow",
+        about: "500 chained MCP calls, against LangGraph and DBOS",
+        measure: peers::flow,
+    },
+    Workload {
+        name: "peers",
+        about: "one, chain and layers against those two",
+        measure: peers::graphs,
     },
     Workload { name: "flood", about: "An agent that prints 200 MB", measure: agents::flood },
     Workload { name: "agent", about: "A built-in node against a pi node", measure: builtin::one },
