@@ -15,7 +15,7 @@ import safetensors
 name, output = sys.argv[1:]
 
 
-def download(file):
+def download(file: str) -> bytes:
     return Path(huggingface_hub.hf_hub_download(name, file)).read_bytes()
 
 
