@@ -17,6 +17,8 @@ use crate::views::Views;
 const TICK: Duration = Duration::from_millis(40);
 /// With one tick, this keeps the views within 250 ms of the journal.
 const VIEW_INTERVAL: Duration = Duration::from_millis(150);
+/// Views grow with the graph and hold up the workers, so those of a huge one are written less often.
+const IDLE_PER_VIEW: u32 = 9;
 /// The most file-only work that a power cut makes a run do again.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -30,7 +32,7 @@ pub(super) struct Monitor<'a> {
     sleepers: Vec<(NodeIx, Millis)>,
     stopping: Option<Outcome>,
     opened: Instant,
-    viewed: Instant,
+    next_view: Instant,
     flushed: Instant,
     /// A model has been paid since the last flush.
     owes_flush: bool,
@@ -50,7 +52,7 @@ impl<'a> Monitor<'a> {
             sleepers: Vec::new(),
             stopping: None,
             opened: now,
-            viewed: now,
+            next_view: now + VIEW_INTERVAL,
             flushed: now,
             owes_flush: false,
             run,
@@ -219,7 +221,7 @@ impl<'a> Monitor<'a> {
     }
 
     fn keep_up(&mut self) -> Result<()> {
-        if self.views.is_stale() && self.viewed.elapsed() >= VIEW_INTERVAL {
+        if self.views.is_stale() && Instant::now() >= self.next_view {
             self.write_views()?;
         }
         if self.flushed.elapsed() >= FLUSH_INTERVAL {
@@ -229,11 +231,12 @@ impl<'a> Monitor<'a> {
     }
 
     fn write_views(&mut self) -> Result<()> {
-        self.viewed = Instant::now();
+        let start = Instant::now();
         let update = self.run.book.read(|state| {
             self.run.session.iter().for_each(|session| session.note_progress(state));
             self.views.gather(state)
         });
+        self.next_view = start + VIEW_INTERVAL.max(start.elapsed() * (1 + IDLE_PER_VIEW));
         self.views.write(update)
     }
 
