@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Flows;
+use crate::project::{Project, sh};
 
 /// Each diagnostic as `FILE:LINE:COLUMN CODE MESSAGE`.
 fn findings(flows: &Flows, target: &str) -> Vec<String> {
@@ -88,9 +89,47 @@ fn json_and_a_file_saved_on_windows_give_the_same_plan() {
 }
 
 #[test]
+fn letter_case_of_fixed_words_makes_no_difference() {
+    let flows = Flows::new();
+    flows.flow(
+        "main",
+        r#"
+        trigger: Manual
+        context_schema: [{name: depth, type: "Enum[quick,deep]"}]
+        steps:
+          - {id: a, tool: mcp.stub.ledger, on_error: LOG_AND_CONTINUE}
+          - {id: b, tool: skill.note, args: {n: "{{ctx.depth}}"}}"#,
+    );
+    flows.go(&["--arg", "depth=Deep"]).exits(0);
+    assert_eq!(flows.notes(), json!(["deep"]));
+}
+
+#[test]
+fn the_manual_names_every_key_and_its_example_loads() {
+    let (project, manual) = (Project::new(), include_str!("../../../docs/flows.md"));
+    let schema = project.piflowctl(&["schema", "--json", "flow"]).exits(0).stdout;
+    let schema: Value = serde_json::from_str(&schema).unwrap();
+    let mut keys = Vec::new();
+    collect_keys(&schema, &mut keys);
+    assert!(keys.contains(&"for_each"));
+    keys.retain(|key| *key != "$schema" && !manual.contains(&format!("`{key}`")));
+    assert_eq!(keys, [""; 0]);
+    let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    project.write("flows/triage.yaml", example).piflowctl(&["init"]).exits(0);
+    assert_eq!(project.piflowctl(&["check", "triage"]).exits(0).stderr, "");
+}
+
+fn collect_keys<'a>(schema: &'a Value, keys: &mut Vec<&'a str>) {
+    let properties = schema["properties"].as_object().into_iter().flat_map(|it| it.keys());
+    keys.extend(properties.map(String::as_str));
+    let entries = schema.as_object().into_iter().flat_map(|it| it.values());
+    entries.chain(schema.as_array().into_iter().flatten()).for_each(|it| collect_keys(it, keys));
+}
+
+#[test]
 fn tools_are_listed_with_their_arguments() {
     let flows = Flows::new();
-    flows.node("work", json!({"op": [crate::project::sh("echo {{arg.city}}")]}));
+    flows.node("work", json!({"op": [sh("echo {{arg.city}}")]}));
     flows.flow("main", "\n  context_schema: [{name: depth, type: 'enum[quick,deep]'}]\n  steps: [{id: a, tool: skill.note}]");
     let listed = flows
         .piflowctl(&["tools"])

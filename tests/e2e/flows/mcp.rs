@@ -44,6 +44,15 @@ fn a_server_that_cannot_serve_says_why() {
 }
 
 #[test]
+fn a_server_that_is_down_is_only_a_warning_of_check() {
+    let flows = Flows::new();
+    flows.serve(flows.stub.definition("dies"));
+    flows.flow("main", "\n  steps: [{id: a, tool: mcp.stub.echo}]");
+    let checked = flows.piflowctl(&["check", "main"]).exits(0);
+    checked.says("warning[unchecked]: `mcp.stub.echo` could not be checked");
+}
+
+#[test]
 fn a_server_that_dies_in_a_call_leaves_it_in_doubt_and_is_started_again() {
     let flows = Flows::new();
     flows.flow(

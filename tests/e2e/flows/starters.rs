@@ -94,6 +94,16 @@ fn research_reads_the_notes_and_nothing_else_of_the_project() {
 }
 
 #[test]
+fn without_a_model_nothing_starts_and_the_remedy_is_named() {
+    let mut project = Project::new();
+    project.env = vec![("PATH".into(), "/usr/bin:/bin".into())];
+    project.piflowctl(&["init"]).exits(0);
+    let run = project.piflowctl(&["run", "file-and-research", "--arg", "message_text=x"]);
+    assert_ne!(run.says("in `intent-parser`").says("ANTHROPIC_API_KEY").code, Some(0));
+    assert!(!project.root.join(".harness/runs").exists());
+}
+
+#[test]
 fn research_without_a_source_drafts_nothing() {
     let (project, model) = initialised();
     let blocked = json!({"status": "blocked", "summary": "No site answered.", "sources": []});

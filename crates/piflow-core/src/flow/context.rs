@@ -131,7 +131,12 @@ impl ContextType {
     /// The value of this type that `text` spells.
     pub fn read(&self, text: &str) -> Option<Value> {
         let value = match self {
-            Self::String | Self::Enum(_) => text.into(),
+            Self::String => text.into(),
+            Self::Enum(words) => {
+                let folded = text.trim().to_lowercase();
+                let alike = || words.iter().find(|word| word.to_lowercase() == folded);
+                words.iter().find(|word| *word == text).or_else(alike)?.as_str().into()
+            }
             Self::Bool => text.trim().to_lowercase().parse::<bool>().ok()?.into(),
             Self::Int | Self::Number | Self::List | Self::Object => {
                 let whole = text.trim().parse::<i64>().ok().map(Value::from);

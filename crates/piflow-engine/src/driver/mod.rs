@@ -91,7 +91,9 @@ pub fn check_agents(request: &Request) -> Result<()> {
         if plan.nodes.iter().any(|node| node.agent().is_some()) {
             let router = router(request, plan);
             let found = router.check_models(plan).into_iter().chain(router.check_programs(plan));
-            problems.extend(found.map(|problem| problem.to_string()));
+            let is_inner = !std::ptr::eq(plan, &*request.plan);
+            let place = if is_inner { format!("in `{}`, ", plan.name) } else { String::new() };
+            problems.extend(found.map(|problem| format!("{place}{problem}")));
         }
     }
     if problems.is_empty() { Ok(()) } else { Err(EngineError::NotReady(Vec::from_iter(problems))) }

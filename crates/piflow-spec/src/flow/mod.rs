@@ -26,7 +26,7 @@ use self::tools::Resolved;
 pub use self::tools::{flow_signature, workflow_signature, workflows};
 pub use self::trigger::Timetable;
 use crate::diagnostic::{Code, Diagnostic, Diagnostics};
-use crate::source::{Cursor, Document, Source};
+use crate::source::{Content, Cursor, Document, Source, Tree};
 use crate::template::Options;
 
 /// A project keeps its flows in the folder of this name.
@@ -101,7 +101,10 @@ impl<'a> Compiler<'a> {
         let help = "name a flow file; `piflowctl flows` lists the project's";
         let source =
             source.map_err(|error| error.report(file, "the flow", help, &mut self.diagnostics));
-        Document::parse(source.ok()?, &mut self.diagnostics)
+        let mut document = Document::parse(source.ok()?, &mut self.diagnostics)?;
+        lower_case(&mut document.tree, &["flow", "trigger"]);
+        lower_case(&mut document.tree, &["flow", "steps", "on_error"]);
+        Some(document)
     }
 
     fn finish(mut self, file: &Path, document: Option<Document>) -> Compiled {
@@ -165,6 +168,19 @@ impl<'a> Compiler<'a> {
                 .help("change it, or leave the key out");
         }
         (seconds * 1e3).ceil() as u64
+    }
+}
+
+/// For the format's fixed words. A list on the way stands for each of its items.
+fn lower_case(tree: &mut Tree, path: &[&str]) {
+    match (&mut tree.content, path) {
+        (Content::Text(word), []) => *word = word.trim().to_ascii_lowercase(),
+        (Content::List(items), [_, ..]) => items.iter_mut().for_each(|it| lower_case(it, path)),
+        (Content::Map(entries), [key, rest @ ..]) => {
+            let found = entries.iter_mut().filter(|entry| entry.key == *key);
+            found.for_each(|entry| lower_case(&mut entry.value, rest));
+        }
+        _ => {}
     }
 }
 

@@ -41,6 +41,10 @@ impl Document {
             let range = |span: Span| span.byte_range().unwrap_or_default();
             event.map(|(event, span)| (event, range(span))).map_err(|error| {
                 let at = error.marker().byte_offset().unwrap_or_default();
+                if let Some(space) = false_space(source.text.get(..at).unwrap_or_default()) {
+                    let message = "not valid YAML: this is a no-break space";
+                    return Mistake::new(Code::Syntax, space, message, "type a plain space");
+                }
                 let help =
                     "check the indentation, and quote a value that holds `: ` or starts with `{{`";
                 Mistake::new(
@@ -201,6 +205,15 @@ impl<'t, I: Iterator<Item = Step<'t>>> Builder<'_, I> {
     }
 }
 
+/// A no-break space where YAML needs a space, in the last two lines of `text`. Text pasted from a
+/// page has them, and the parser stumbles only on the line after.
+fn false_space(text: &str) -> Option<Range<usize>> {
+    let start = text.rmatch_indices('\n').nth(1).map_or(0, |(at, _)| at);
+    let mut found = text[start..].match_indices('\u{a0}').map(|(at, it)| (start + at, it.len()));
+    let is_syntax = |at: usize| text[..at].trim_end_matches(' ').ends_with([':', '-', '\n']);
+    found.find(|(at, _)| is_syntax(*at)).map(|(at, length)| at..at + length)
+}
+
 /// `!!str` is the one tag that a flow has a use for.
 fn says_text(tag: Option<&Tag>, span: &Range<usize>) -> Result<bool, Mistake> {
     match tag {
@@ -269,6 +282,7 @@ mod tests {
             ("a: 1\n'1': x\n1: y", "3: `1` is given twice"),
             ("a:\n  b: {{ctx.x}}", "2: YAML reads this as a map inside a key"),
             ("a: 1\nb: c: d", "2: not valid YAML"),
+            ("a:\n  b:\u{a0}1\n  c: 2", "2: not valid YAML: this is a no-break space"),
             ("a: 1\n---\nb: 2", "3: the file has a second document"),
             ("a: !include x", "1: the tag `!include` is not supported"),
             ("a: &a [*a]", "1: an alias is inside its own anchor"),
