@@ -52,13 +52,10 @@ fn every_example_passes_check_without_findings() {
 }
 
 #[test]
-fn every_example_passes_its_cases() {
-    for folder in examples().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-        let template = folder.join("template");
-        if template.exists() {
-            Project::new().piflowctl(&["test", template.to_str().unwrap()]).exits(0);
-        }
-    }
+fn every_starter_passes_its_cases() {
+    let project = Project::new();
+    project.piflowctl(&["init"]).exits(0);
+    project.piflowctl(&["test"]).exits(0).says("ok   flows/").says("ok   .piflow/");
 }
 
 #[test]

@@ -84,6 +84,16 @@ fn replayed_and_real_results_never_share_a_run() {
 }
 
 #[test]
+fn a_replay_sends_no_notification() {
+    let project = recorded();
+    let mut failing = shouter("false");
+    let notify = json!({"when": "on-failure", "action": {"kind": "notify", "channel": "telegram"}});
+    failing["op"].as_array_mut().unwrap().push(notify);
+    project.node("shout", failing);
+    replay(&project).exits(1).says("notify (not sent in a replay)");
+}
+
+#[test]
 fn a_file_that_is_not_text_cannot_be_recorded_as_a_case() {
     let project = recorded();
     project.piflowctl(&["test", "--record", "one"]).exits(1).says("`extra/bytes` is no text file");

@@ -16,6 +16,7 @@ pub const FILES: &[(&str, &str)] = embed![
     "fix-tests/tests/edits-the-tests.yaml",
     "fix-tests/tests/second-round.yaml",
     "flows/file-and-research.yaml",
+    "flows/morning-briefing.tests/rejected.yaml",
     "flows/morning-briefing.yaml",
     "flows/post-meeting-summary.yaml",
     "flows/research-and-summarise.yaml",

@@ -68,6 +68,10 @@ fn starters() -> BTreeMap<&'static str, Starter> {
     for &(path, content) in files::FILES {
         let (name, place, file) = match path.split('/').collect::<Vec<_>>()[..] {
             ["flows", file] => (file.trim_end_matches(".yaml"), path.into(), path.into()),
+            ["flows", cases, ..] => {
+                let name = cases.trim_end_matches(".tests");
+                (name, format!("flows/{name}.yaml"), path.into())
+            }
             ["skills", name, ..] => (name, format!("skills/{name}"), path.into()),
             [name, ..] => (name, format!(".piflow/{name}/template"), format!(".piflow/{path}")),
             [] => unreachable!("bug: a split gave nothing"),
