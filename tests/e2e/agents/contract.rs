@@ -44,6 +44,7 @@ on_every_executor!(
     continues_its_conversation_on_a_warm_retry,
     fails_in_the_providers_words,
     is_stopped_when_silent_or_looping,
+    is_measured_alike_by_telemetry,
 );
 
 fn works_in_the_jail_and_reports_its_usage(executor: &str) {
@@ -165,4 +166,21 @@ fn is_stopped_when_silent_or_looping(executor: &str) {
     project.run(&["--executor", executor]).exits(1);
     assert_ended(&project, "silent", "error", r#""killedTimeout":true"#);
     assert_ended(&project, "looping", "error", r#""killedToolLoop":true"#);
+}
+
+fn is_measured_alike_by_telemetry(executor: &str) {
+    let (project, model) = with_real_programs();
+    project.node("plan", writing("Plan it.", "plan.md", json!({"executor": executor})));
+    model.on("Plan it", ["ls", "ls", "ls", "echo > plan.md"].map(Reply::bash));
+    model.on("Plan it", [Reply::text("Planned.")]);
+    project.run(&[]).exits(0);
+
+    let digest = crate::observing::digest(&project, RUN);
+    let node = &digest["nodes"][0];
+    let figures =
+        ["tokens", "toolCalls", "anomalies", "contextPeak", "retries"].map(|it| &node[it]);
+    // Codex reports only the sum of its exchanges.
+    let peak = (executor != "codex").then_some(120);
+    assert_eq!(json!(figures), json!([600, 4, ["tool-loop"], peak, 0]), "{node:#}");
+    project.piflowctl(&["logs", RUN, "--summary"]).exits(0).says("last reply: Planned.");
 }
