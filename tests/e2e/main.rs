@@ -29,6 +29,8 @@ mod replays;
 mod resume;
 #[cfg(target_os = "linux")]
 mod run_ops;
+#[cfg(target_os = "linux")]
+mod server;
 mod steering;
 #[cfg(target_os = "linux")]
 mod tools;

@@ -33,7 +33,7 @@ impl Project {
 
     pub fn stub_agent(&mut self, script: &str) -> &mut Self {
         let path = piflow_testkit::install_stub_pi(&self.home.with_file_name("bin"), script);
-        self.env = vec![("PATH".into(), path)];
+        self.env.push(("PATH".into(), path));
         self
     }
 

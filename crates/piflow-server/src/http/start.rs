@@ -113,7 +113,13 @@ async fn run_flow(
             Ok(Start { is_dry: dry_run, ..start })
         })
     });
-    api.answer(accepted.await?, wait).await
+    let runner = api.queue.runner.clone();
+    let answer = api.answer(accepted.await?, wait).await?;
+    // The state view is what a dry run is for, so it must not lag behind the answer.
+    if dry_run && wait {
+        blocking(move || Ok(runner.write_state_view()?)).await?;
+    }
+    Ok(answer)
 }
 
 async fn run_workflow(
