@@ -31,13 +31,13 @@ printf '%s\n' "$line"
 "#;
 
 /// A project with the MCP server `stub` and the script skill `note`.
-struct Flows {
+pub struct Flows {
     project: Project,
-    stub: StdioStub,
+    pub stub: StdioStub,
 }
 
 impl Flows {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let project = Project::new();
         let flows = Self { stub: StdioStub::install(&project.root.join("stub")), project };
         flows.serve(flows.stub.definition("normal"));
@@ -50,13 +50,13 @@ impl Flows {
         flows
     }
 
-    fn serve(&self, definition: Value) {
+    pub fn serve(&self, definition: Value) {
         self.write(".mcp.json", json!({"mcpServers": {"stub": definition}}).to_string());
     }
 
     /// Writes `flows/NAME.yaml` from what goes under `flow:`. It may call every tool that the
     /// project's flows have named so far.
-    fn flow(&self, name: &str, body: &str) -> &Self {
+    pub fn flow(&self, name: &str, body: &str) -> &Self {
         let earlier = std::fs::read_dir(self.root.join("flows")).into_iter().flatten();
         let texts: Vec<_> =
             earlier.map(|it| self.read(it.unwrap().path())).chain([body.into()]).collect();
@@ -84,7 +84,7 @@ impl Flows {
         self.piflowctl(&["reply", "one", question, answer])
     }
 
-    fn mend(&self) {
+    pub fn mend(&self) {
         self.write("out/mended", "");
     }
 
@@ -97,13 +97,13 @@ impl Flows {
         self.view()["step_state"][id].take()
     }
 
-    fn lines(&self, path: &str) -> Vec<Value> {
+    pub fn lines(&self, path: &str) -> Vec<Value> {
         let text = std::fs::read_to_string(self.root.join(path)).unwrap_or_default();
         text.split_inclusive('\n').filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// The argument `n` of each call of `note`.
-    fn notes(&self) -> Value {
+    pub fn notes(&self) -> Value {
         self.lines("out/notes").into_iter().map(|mut it| it["n"].take()).collect()
     }
 

@@ -34,7 +34,10 @@ fn a_dry_run_leaves_its_steps_in_the_state_view_and_calls_nothing() {
     site.boot(&[]);
     let run = site.post("/api/flows/weekly-scan/run?dry_run=true&wait=true", json!({"topic": "x"}));
     let run = run.is(200);
-    assert_eq!((&run["status"], &run["context"]["time_budget"]), (&json!("completed"), &json!("deep")));
+    assert_eq!(
+        (&run["status"], &run["context"]["time_budget"]),
+        (&json!("completed"), &json!("deep"))
+    );
     let view = site.json(".harness/dispatcher_state.json");
     let steps = view[run["run"].as_str().unwrap()]["step_state"].as_object().unwrap();
     assert_eq!(Vec::from_iter(steps.values().map(|it| &it["status"])), ["skipped_dry_run"; 2]);
@@ -55,7 +58,10 @@ fn a_flow_that_does_not_load_is_listed_with_its_line_and_cannot_be_triggered() {
     site.boot(&[]);
     for (name, line, cause) in [("barred", 12, "tool_allowlist"), ("odd", 20, "shrug")] {
         let flow = site.listed(name);
-        assert_eq!((&flow["runnable"], &flow["diagnostics"][0]["line"]), (&json!(false), &json!(line)));
+        assert_eq!(
+            (&flow["runnable"], &flow["diagnostics"][0]["line"]),
+            (&json!(false), &json!(line))
+        );
         let refusal = site.post(&format!("/api/flows/{name}/run"), json!({"topic": "x"})).is(422);
         assert_has(&refusal["error"], &format!("{name}.yaml:{line}:"));
         assert_has(&refusal["error"], cause);
@@ -67,7 +73,9 @@ fn a_flow_that_does_not_load_is_listed_with_its_line_and_cannot_be_triggered() {
 #[test]
 fn versions_are_kept_and_a_broken_edit_leaves_the_last_good_one_active() {
     let mut site = Site::new();
-    let version = |n: u32| format!("\n  version: {n}\n  steps: [{{id: a, tool: skill.note, args: {{n: {n}}}}}]");
+    let version = |n: u32| {
+        format!("\n  version: {n}\n  steps: [{{id: a, tool: skill.note, args: {{n: {n}}}}}]")
+    };
     site.flow("main", &version(1));
     site.boot(&[]);
     site.flow("main", &version(2));
@@ -136,10 +144,13 @@ fn runs_come_in_pages_and_their_events_resume_by_id() {
 #[test]
 fn the_kill_switch_holds_runs_between_steps_and_a_cancelled_one_goes_no_further() {
     let mut site = Site::new();
-    site.flow("main", "
+    site.flow(
+        "main",
+        "
         steps:
           - {id: a, tool: skill.note, args: {n: hang}}
-          - {id: b, tool: skill.note, args: {n: second}}");
+          - {id: b, tool: skill.note, args: {n: second}}",
+    );
     site.boot(&[]);
     let [held, cancelled] = [(); 2].map(|()| site.trigger("flows/main", json!({})));
     wait_until("both are at work", || site.notes() == json!(["hang", "hang"]));
@@ -173,12 +184,18 @@ fn no_answer_shows_a_variable_that_a_flow_or_its_server_uses() {
     stub["env"] = json!({"STUB_TOKEN": "${VAULT_WORD}"});
     site.serve(stub);
     site.set("VAULT_WORD", "the-servers-own-word").set("FLOW_WORD", "the-flows-own-word");
-    site.flow("main", "
+    site.flow(
+        "main",
+        "
         steps:
           - {id: a, tool: skill.note, args: {n: '{{env.FLOW_WORD}}'}}
-          - {id: b, tool: mcp.stub.reveal}");
+          - {id: b, tool: mcp.stub.reveal}",
+    );
     site.boot(&[]);
     let report = site.post("/api/flows/main/run?wait=true", json!({})).is(200);
-    assert_eq!((&report["status"], site.notes()), (&json!("completed"), json!(["the-flows-own-word"])));
+    assert_eq!(
+        (&report["status"], site.notes()),
+        (&json!("completed"), json!(["the-flows-own-word"]))
+    );
     assert!(!report.to_string().contains("own-word"), "{report}");
 }

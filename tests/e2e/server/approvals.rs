@@ -14,7 +14,9 @@ const READERS: i64 = 9;
 fn drafting() -> (Site, BotServer) {
     let mut site = Site::new();
     let bot = site.bot();
-    site.flow("main", "
+    site.flow(
+        "main",
+        "
         context_schema: [{name: texts, type: list, required: true}]
         steps:
           - id: draft
@@ -22,7 +24,8 @@ fn drafting() -> (Site, BotServer) {
             for_each: '{{ctx.texts}}'
             max_concurrent: 3
             args: {draft_text: '{{item}}', destination_chat_id: 9}
-            on_error: log_and_continue");
+            on_error: log_and_continue",
+    );
     site.boot(&[]);
     (site, bot)
 }
@@ -49,7 +52,8 @@ fn of_twenty_answers_over_http_and_the_command_line_one_is_stored() {
     let answer = |turn: usize| {
         let word = ["yes", "no"][turn % 2];
         let (has_won, told) = if turn < 10 {
-            let answer = site.post(&format!("/api/runs/{run}/reply"), json!({"id": "ask", "value": word}));
+            let answer =
+                site.post(&format!("/api/runs/{run}/reply"), json!({"id": "ask", "value": word}));
             (answer.status == 200, answer.body)
         } else {
             let output = site.piflowctl(&["reply", &folder, "ask", word]);
@@ -75,7 +79,8 @@ fn of_twenty_answers_over_http_and_the_command_line_one_is_stored() {
 fn after_a_rejection_the_old_button_is_refused_and_a_new_run_asks_for_itself() {
     let mut site = Site::new();
     let bot = site.bot();
-    let again = json!({"when": "on-failure", "action": {"kind": "rerouteTo", "node": "draft", "max": 2}});
+    let again =
+        json!({"when": "on-failure", "action": {"kind": "rerouteTo", "node": "draft", "max": 2}});
     site.task("draft", &[], "echo {{arg.text}} >> draft.txt");
     site.task("lint", &["draft"], "wc -l < draft.txt > lint.txt");
     site.node("ask", json!({"deps": ["lint"], "checkpoint": confirm(), "op": [again]}));
@@ -102,7 +107,8 @@ fn after_a_rejection_the_old_button_is_refused_and_a_new_run_asks_for_itself() {
 fn after_a_restart_each_answer_reaches_its_own_item() {
     let (mut site, bot) = drafting();
     let run = draft(&site, &["red", "green", "blue"]);
-    let [red, green, blue] = ["\nred", "\ngreen", "\nblue"].map(|it| message(&bot, REVIEW_CHAT, it));
+    let [red, green, blue] =
+        ["\nred", "\ngreen", "\nblue"].map(|it| message(&bot, REVIEW_CHAT, it));
     assert_has(press(&bot, 99, &green, "approve"), "not allowed");
     site.terminate();
     site.wait_for_exit();
@@ -112,8 +118,12 @@ fn after_a_restart_each_answer_reaches_its_own_item() {
     press(&bot, OWNER, &blue, "approve");
     message(&bot, READERS, "blue");
     bot.react(OWNER, &red, "👎");
-    let is_green_left = |it: &Value| it["questions"].as_array().unwrap().iter().map(|it| &it["nodeId"]).eq([&json!("draft.1")]);
-    site.run_when(&run, "asks only about green", |it| is_green_left(it) && it["status"] == "awaiting-input");
+    let is_green_left = |it: &Value| {
+        it["questions"].as_array().unwrap().iter().map(|it| &it["nodeId"]).eq([&json!("draft.1")])
+    };
+    site.run_when(&run, "asks only about green", |it| {
+        is_green_left(it) && it["status"] == "awaiting-input"
+    });
     assert_eq!(published(&bot), ["blue"]);
 }
 
@@ -142,7 +152,9 @@ fn a_long_draft_arrives_in_parts_with_one_set_of_buttons_and_is_sent_exactly() {
     let (site, bot) = drafting();
     let text = format!("one_two{}end", "🙂abcdefghi".repeat(900));
     let run = draft(&site, &[&text]);
-    wait_until("the buttons come", || bot.sent_to(REVIEW_CHAT).iter().any(|it| it["reply_markup"].is_object()));
+    wait_until("the buttons come", || {
+        bot.sent_to(REVIEW_CHAT).iter().any(|it| it["reply_markup"].is_object())
+    });
     let parts = bot.sent_to(REVIEW_CHAT);
     let (last, earlier) = parts.split_last().unwrap();
     assert!(earlier.len() >= 2 && earlier.iter().all(|it| it["reply_markup"].is_null()));
@@ -157,7 +169,8 @@ fn a_question_that_cannot_be_posted_stays_open_says_why_and_is_posted_later() {
     let (site, bot) = drafting();
     bot.refuse(usize::MAX, 403, "Forbidden: bot was blocked by the user", json!({}));
     let run = draft(&site, &["hello"]);
-    let report = site.run_when(&run, "says why", |it| it["questions"][0]["undelivered"].is_string());
+    let report =
+        site.run_when(&run, "says why", |it| it["questions"][0]["undelivered"].is_string());
     assert_has(&report["questions"][0]["undelivered"], "bot was blocked");
     site.reaches(&run, "awaiting-input");
     site.piflowctl(&["status", &run]).says("bot was blocked");
@@ -177,7 +190,8 @@ fn later_adds_a_day_and_silence_sends_nothing() {
     press(&bot, OWNER, &message(&bot, REVIEW_CHAT, "put off"), "later");
     wait_until("it asks again", || bot.sent_to(REVIEW_CHAT).len() == 3);
     site.shift_clock(SignedDuration::from_hours(25));
-    let report = site.run_when(&ignored, "has ended", |it| it["done"] == true && it["questions"] == json!([]));
+    let report = site
+        .run_when(&ignored, "has ended", |it| it["done"] == true && it["questions"] == json!([]));
     assert_has(&report["steps"]["draft"], "nobody approved");
     press(&bot, OWNER, &message(&bot, REVIEW_CHAT, "put off"), "approve");
     site.reaches(&put_off, "completed");

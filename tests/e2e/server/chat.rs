@@ -8,7 +8,8 @@ use crate::project::wait_until;
 const STRANGER: i64 = 99;
 
 fn command(site: &Site, name: &str, command: &str) {
-    let trigger = format!("\n  trigger: telegram_command\n  trigger_config: {{command: {command}}}");
+    let trigger =
+        format!("\n  trigger: telegram_command\n  trigger_config: {{command: {command}}}");
     site.flow(name, &(trigger + NOTING));
 }
 

@@ -31,7 +31,8 @@ fn kills_under_load_lose_no_accepted_trigger_and_start_none_twice() {
         wait_until("a server answers", || {
             let client = Client::connect(&address.lock().unwrap());
             let headers = [("Idempotency-Key", key)];
-            answer = client.and_then(|mut it| it.call("POST /api/flows/main/run", &headers, &body)).ok();
+            answer =
+                client.and_then(|mut it| it.call("POST /api/flows/main/run", &headers, &body)).ok();
             answer.is_some()
         });
         answer.unwrap().is(202)["run"].as_str().unwrap().to_owned()
@@ -69,7 +70,10 @@ fn kills_under_load_lose_no_accepted_trigger_and_start_none_twice() {
         assert_eq!((&report["context"]["n"], &send(key)), (&json!(key), run));
         let calls = site.notes().as_array().unwrap().iter().filter(|it| *it == key).count();
         // A call that a kill cut short may or may not have happened, and a person is asked.
-        assert!(calls == 1 || (calls == 0 && report["status"] == "awaiting-input"), "{calls}: {report}");
+        assert!(
+            calls == 1 || (calls == 0 && report["status"] == "awaiting-input"),
+            "{calls}: {report}"
+        );
     }
     assert_eq!(accepted.values().collect::<HashSet<_>>().len(), accepted.len());
     site.piflowctl(&["audit", "verify"]).exits(0);
@@ -78,10 +82,13 @@ fn kills_under_load_lose_no_accepted_trigger_and_start_none_twice() {
 #[test]
 fn a_stop_lets_the_step_finish_and_the_next_server_goes_on() {
     let mut site = Site::new();
-    site.flow("main", "
+    site.flow(
+        "main",
+        "
         steps:
           - {id: a, tool: skill.note, args: {n: hang}}
-          - {id: b, tool: skill.note, args: {n: second}}");
+          - {id: b, tool: skill.note, args: {n: second}}",
+    );
     site.boot(&["--grace", "600"]);
     let run = site.trigger("flows/main", json!({}));
     wait_until("it is at work", || site.notes() == json!(["hang"]));
@@ -121,12 +128,18 @@ fn a_run_from_the_command_line_is_visible_and_left_alone() {
     site.reaches("demo:one", "running");
     site.post("/api/runs/one/resume", json!({})).is(409);
     site.boot(&[]);
-    assert_eq!((site.runs()[0]["status"].as_str(), &site.record("slow")["attempt"]), (Some("running"), &json!(1)));
+    assert_eq!(
+        (site.runs()[0]["status"].as_str(), &site.record("slow")["attempt"]),
+        (Some("running"), &json!(1))
+    );
     drop(driver);
     site.boot(&[]);
     site.reaches("demo:one", "interrupted");
     site.release();
-    assert_eq!(site.post("/api/runs/one/resume?wait=true", json!({})).is(200)["status"], "completed");
+    assert_eq!(
+        site.post("/api/runs/one/resume?wait=true", json!({})).is(200)["status"],
+        "completed"
+    );
 }
 
 #[test]
@@ -149,7 +162,10 @@ fn a_run_that_met_a_usage_limit_wakes_once_after_a_restart() {
 fn a_parked_run_holds_no_thread_process_or_open_file() {
     const PARKED: usize = 100;
     let mut site = Site::new();
-    site.flow("main", "\n  steps: [{id: a, tool: skill.telegram-draft-for-review, args: {draft_text: hi}}]");
+    site.flow(
+        "main",
+        "\n  steps: [{id: a, tool: skill.telegram-draft-for-review, args: {draft_text: hi}}]",
+    );
     site.boot(&["--max-runs", "2"]);
     let mut client = site.client();
     for _ in 0..PARKED {

@@ -12,16 +12,23 @@ use crate::project::{Output, wait_until};
 #[test]
 fn no_route_but_the_two_public_ones_answers_without_the_token() {
     let mut site = Site::new();
-    site.flow("main", &format!("\n  trigger: webhook\n  trigger_config: {{webhook_path: main}}{NOTING}"));
+    site.flow(
+        "main",
+        &format!("\n  trigger: webhook\n  trigger_config: {{webhook_path: main}}{NOTING}"),
+    );
     site.boot(&[]);
     let run = site.trigger("flows/main", json!({"n": "once"}));
     let document = site.client().send("GET /openapi.json", &[], "").unwrap().is(200);
     let mut paths: Vec<_> = document["paths"].as_object().unwrap().keys().cloned().collect();
     paths.retain(|path| path != "/healthz" && path != "/openapi.json");
     assert!(paths.len() >= 14, "{paths:?}");
-    paths.extend(["/api", "/api/none", "/webhooks/none", "//api/flows", "/healthz/../api/flows"].map(Into::into));
+    paths.extend(
+        ["/api", "/api/none", "/webhooks/none", "//api/flows", "/healthz/../api/flows"]
+            .map(Into::into),
+    );
 
-    let (shorter, longer) = (format!("Bearer {}", &SERVER_TOKEN[1..]), format!("Bearer {SERVER_TOKEN}x"));
+    let (shorter, longer) =
+        (format!("Bearer {}", &SERVER_TOKEN[1..]), format!("Bearer {SERVER_TOKEN}x"));
     let offers = ["", "Bearer", &shorter, &longer, SERVER_TOKEN];
     for path in paths {
         let path = path.replace("{run}", &run).replace("{version}", "1");
@@ -65,7 +72,10 @@ fn bodies_the_queue_and_the_rate_are_bounded() {
     let waiting = start("next").is(202);
     site.reaches(waiting["run"].as_str().unwrap(), "queued");
     let refused = start("too many");
-    assert_eq!((refused.is(429)["code"].as_str(), refused.header("retry-after").is_some()), (Some("queue-full"), true));
+    assert_eq!(
+        (refused.is(429)["code"].as_str(), refused.header("retry-after").is_some()),
+        (Some("queue-full"), true)
+    );
     site.mend();
     site.notes_become(json!(["hang", "next"]));
 
@@ -105,7 +115,9 @@ fn schemathesis_finds_no_server_error_and_no_answer_outside_the_document() {
     let asking = site.trigger("workflows/demo", json!({}));
     site.reaches(&asking, "awaiting-input");
     let naming = |name: &str, run: &str| {
-        format!("[parameters]\n'path.name' = '{name}'\n'path.path' = 'main'\n'path.run' = '{run}'\n")
+        format!(
+            "[parameters]\n'path.name' = '{name}'\n'path.path' = 'main'\n'path.run' = '{run}'\n"
+        )
     };
     // Random names stop at 404, so most rounds name things that exist. Only a run that stays ended
     // has events that end.
@@ -122,11 +134,19 @@ fn schemathesis_finds_no_server_error_and_no_answer_outside_the_document() {
         command.current_dir(&site.root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.args(["run", &format!("http://{}/openapi.json", site.address())]);
         command.args(["--header", &format!("Authorization: Bearer {SERVER_TOKEN}")]);
-        command.args(["--checks", "not_a_server_error,content_type_conformance,response_schema_conformance"]);
+        command.args([
+            "--checks",
+            "not_a_server_error,content_type_conformance,response_schema_conformance",
+        ]);
         command.args(["--phases", "coverage,fuzzing", "--max-examples", "25", "--seed", "1"]);
         command.args([choice, "followRun", "--suppress-health-check", "all"]);
         Output::from(command.args(["--request-timeout", "60"]).output().unwrap()).exits(0);
     }
-    let started = |source: &str| site.get(&format!("/api/runs?source={source}"))["runs"].as_array().unwrap().len();
-    assert!(started("main") > 1 && started("demo") > 1, "the rounds with real names started nothing");
+    let started = |source: &str| {
+        site.get(&format!("/api/runs?source={source}"))["runs"].as_array().unwrap().len()
+    };
+    assert!(
+        started("main") > 1 && started("demo") > 1,
+        "the rounds with real names started nothing"
+    );
 }

@@ -6,10 +6,15 @@ use super::Site;
 use crate::project::wait_until;
 
 fn schedule(site: &Site, name: &str, cron: &str, zone: &str) {
-    site.flow(name, &format!("
+    site.flow(
+        name,
+        &format!(
+            "
         trigger: cron
         trigger_config: {{cron: '{cron}', timezone: {zone}}}
-        steps: [{{id: a, tool: skill.note, args: {{n: '{{{{ctx.scheduled_at}}}}'}}}}]"));
+        steps: [{{id: a, tool: skill.note, args: {{n: '{{{{ctx.scheduled_at}}}}'}}}}]"
+        ),
+    );
 }
 
 fn started_at(time: &str, cron: &str, zone: &str) -> Site {
@@ -22,14 +27,18 @@ fn started_at(time: &str, cron: &str, zone: &str) -> Site {
 
 fn skips(site: &Site) -> Value {
     let lines = site.lines(".harness/swarm.jsonl").into_iter();
-    lines.filter(|it| it["type"] == "cron_skipped").map(|it| json!([it["from"], it["ticks"]])).collect()
+    lines
+        .filter(|it| it["type"] == "cron_skipped")
+        .map(|it| json!([it["from"], it["ticks"]]))
+        .collect()
 }
 
 /// Until the server has logged a run's ending, the next tick would find it still going.
 #[track_caller]
 fn fired(site: &Site, notes: Value) {
     site.notes_become(notes);
-    let is_logged = |run: &Value| site.log().contains(&format!("{}: completed", run["run"].as_str().unwrap()));
+    let is_logged =
+        |run: &Value| site.log().contains(&format!("{}: completed", run["run"].as_str().unwrap()));
     wait_until("every ending is logged", || site.runs().iter().all(is_logged));
 }
 
@@ -94,17 +103,24 @@ fn editing_a_schedule_fires_nothing_in_the_past() {
     schedule(&site, "main", "0 7 * * *", "UTC");
     wait_until("it is reloaded", || site.listed("main")["nextFiring"] == "2027-01-09T07:00:00Z");
     settles_at(&mut site, "2027-01-08T12:01Z", json!(["2027-01-08T06:00:00Z"]));
-    settles_at(&mut site, "2027-01-09T07:00Z", json!(["2027-01-08T06:00:00Z", "2027-01-09T07:00:00Z"]));
+    settles_at(
+        &mut site,
+        "2027-01-09T07:00Z",
+        json!(["2027-01-08T06:00:00Z", "2027-01-09T07:00:00Z"]),
+    );
 }
 
 #[test]
 fn a_tick_is_skipped_while_the_previous_run_is_still_going() {
     let mut site = Site::new();
-    site.flow("main", "
+    site.flow(
+        "main",
+        "
         trigger: cron
         trigger_config: {cron: '0 * * * *', timezone: UTC, context: {n: hang}}
         context_schema: [{name: n, type: string, required: true}]
-        steps: [{id: a, tool: skill.note, args: {n: '{{ctx.n}}'}}]");
+        steps: [{id: a, tool: skill.note, args: {n: '{{ctx.n}}'}}]",
+    );
     site.set_clock("2027-01-08T09:30Z");
     site.boot(&[]);
     site.set_clock("2027-01-08T10:00Z");

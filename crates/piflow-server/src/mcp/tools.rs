@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use piflow_engine::flow::Runner;
+use piflow_engine::folder::questions::Marker;
 use piflow_engine::folder::{RunFolder, RunStatus, places};
 use rmcp::model::{JsonObject, ToolAnnotations};
 use schemars::JsonSchema;
@@ -167,7 +168,7 @@ impl Project {
     fn follow(&self, Follow { run, wait_seconds }: Follow) -> Result<Value> {
         let folder = self.runs.find(&run)?;
         let deadline = Instant::now() + LONGEST_WAIT.min(Duration::from_secs(wait_seconds.into()));
-        while Instant::now() < deadline && folder.read()?.status() == RunStatus::Running {
+        while Instant::now() < deadline && is_at_work(&folder)? {
             std::thread::sleep(Duration::from_millis(200));
         }
         let mut report = self.runs.describe(&folder)?;
@@ -176,6 +177,14 @@ impl Project {
         nodes.filter_map(Value::as_object_mut).for_each(|node| drop(node.shift_remove("config")));
         Ok(report)
     }
+}
+
+/// Also if it has been answered, and its driver has yet to notice.
+fn is_at_work(folder: &RunFolder) -> Result<bool> {
+    let run = folder.read()?;
+    let is_answered = |question: &Marker| question.waiting_reply(folder).is_some();
+    Ok(run.status() == RunStatus::Running
+        || (run.is_driven && Marker::open_in(&run).iter().any(is_answered)))
 }
 
 /// The kind may be left out of a name that only one has.
