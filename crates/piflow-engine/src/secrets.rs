@@ -47,6 +47,11 @@ impl Secrets {
         secrets
     }
 
+    /// The values of these variables, whatever their names.
+    pub fn add_values_of<'n>(&self, names: impl IntoIterator<Item = &'n String>) {
+        names.into_iter().filter_map(|name| std::env::var(name).ok()).for_each(|it| self.add(&it));
+    }
+
     pub fn add(&self, secret: &str) {
         let secret = secret.trim();
         let mut known = lock(&self.0);

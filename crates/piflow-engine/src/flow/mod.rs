@@ -19,7 +19,7 @@ use piflow_core::scheduler::State;
 pub use self::events::{Emission, Listeners};
 pub(crate) use self::pause::must_wait;
 pub use self::pause::{KILL_SWITCH, is_paused, is_switched_off, pause, unpause};
-pub use self::report::{report, shown_output};
+pub use self::report::{report, shown_output, status_name};
 pub use self::runner::{Runner, Setup, Start};
 pub(crate) use self::session::{Session, note_cancellation};
 use crate::folder::questions::Marker;

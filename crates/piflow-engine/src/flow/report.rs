@@ -38,7 +38,7 @@ pub fn shown_output(attempt: &Attempt) -> Option<&Value> {
     attempt.returned_masked.as_ref().or(attempt.returned.as_ref())
 }
 
-pub(super) fn status_name(status: RunStatus) -> &'static str {
+pub fn status_name(status: RunStatus) -> &'static str {
     if status == RunStatus::Dry { RunStatus::Completed.name() } else { status.name() }
 }
 

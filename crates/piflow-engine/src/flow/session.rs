@@ -44,10 +44,7 @@ impl Session {
         let unpinned = || EngineError::NotARun(request.settings.roots.run.as_str().into());
         let (runner, pinned) =
             request.runner.clone().zip(state.history.pinned.clone()).ok_or_else(unpinned)?;
-        flow.env
-            .iter()
-            .filter_map(|name| std::env::var(name).ok())
-            .for_each(|it| runner.secrets().add(&it));
+        runner.secrets().add_values_of(&flow.env);
         let unjailed = request.settings.unjailed;
         Ok(Self {
             flow: flow.clone(),
@@ -135,7 +132,7 @@ pub(crate) fn note_cancellation(state: &State) -> Result<()> {
     };
     let workspace = state.pass().settings.roots.workspace.as_ref();
     let (view, secrets) = (StateView::of(workspace), Secrets::from_environment());
-    flow.env.iter().filter_map(|name| std::env::var(name).ok()).for_each(|it| secrets.add(&it));
+    secrets.add_values_of(&flow.env);
     show(&view, state, &secrets);
     log_closing(&Audit::of(workspace), state).and(view.write())
 }

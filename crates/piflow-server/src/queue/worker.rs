@@ -64,7 +64,7 @@ impl Queue {
                     return self.set_back(folder, Some(error.to_string()));
                 }
                 self.release(folder);
-                (self.log)(&format!("{}: {}", self.address(folder), status.name()));
+                (self.log)(&format!("{}: {}", self.address(folder), flow::status_name(status)));
                 let chat = self.board.remove(folder).and_then(|charge| charge.chat);
                 chat.into_iter()
                     .for_each(|chat| self.tell(News::Ended { folder: folder.clone(), chat }));

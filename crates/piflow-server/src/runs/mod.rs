@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use piflow_core::record::Millis;
+use piflow_engine::flow::status_name;
 use piflow_engine::folder::control::{self, Cancellation};
 use piflow_engine::folder::questions::{self, Marker, Reply, Typed};
 use piflow_engine::folder::{RunFolder, RunStatus};
@@ -82,8 +83,7 @@ impl Runs {
     pub fn describe(&self, folder: &RunFolder) -> Result<Value> {
         let (in_hand, run) = (self.in_hand(folder), folder.read()?);
         let flow = run.state.history.pinned.as_ref().and_then(|it| it.plan.flow.as_ref());
-        let quoted = flow.iter().flat_map(|flow| &flow.env);
-        quoted.filter_map(|name| std::env::var(name).ok()).for_each(|it| self.secrets.add(&it));
+        self.secrets.add_values_of(flow.iter().flat_map(|flow| &flow.env));
         let text = run_json(&run.state, run.is_driven, &self.secrets);
         let mut report: Value = serde_json::from_str(&text).expect("bug: a view is not JSON");
         if flow.is_some() {
@@ -181,11 +181,6 @@ impl InHand {
             false => is_due.then_some(RunStatus::Running.name()),
         }
     }
-}
-
-/// Only a flow's dry run leaves a journal, and in its format that has completed.
-fn status_name(status: RunStatus) -> &'static str {
-    if status == RunStatus::Dry { RunStatus::Completed.name() } else { status.name() }
 }
 
 fn ended(status: RunStatus) -> crate::Error {
