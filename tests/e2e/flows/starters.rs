@@ -114,13 +114,29 @@ fn research_without_a_source_drafts_nothing() {
 
 #[test]
 fn a_ticket_is_filed_and_gains_the_findings() {
-    let (project, model) = initialised();
+    file_and_research("builtin", "/usr/bin:/bin");
+}
+
+#[test]
+#[ignore = "needs pi"]
+fn real_pi_follows_the_same_skills() {
+    file_and_research("pi", &std::env::var("PATH").unwrap());
+}
+
+fn file_and_research(executor: &str, path: &str) {
+    let (mut project, model) = initialised();
+    project.env = vec![("PATH".into(), path.into())];
     project.write("tickets/done/9.md", "# Closed\n");
     let title = "Mend \"exports\"\n$(now)";
     let intent = json!({"intent": "ticket", "confidence": 0.9, "fields": {"title_hint": title}});
     model.on("Classify", [Reply::submit(intent)]).on(RESEARCH, [Reply::submit(findings())]);
-    answer(&project, "file-and-research", &["--arg", "message_text=--text 100%s\\n"], "approve")
-        .exits(0);
+    answer(
+        &project,
+        "file-and-research",
+        &["--executor", executor, "--arg", "message_text=--text 100%s\\n"],
+        "approve",
+    )
+    .exits(0);
     let ticket = project.read("tickets/10.md");
     assert!(
         ticket.starts_with("# Mend \"exports\" $(now)\n\n--text 100%s\\n\n\n## Research of 2"),

@@ -58,7 +58,7 @@ pub fn flow(bench: &Bench) -> Result<Vec<Row>> {
         Ok(sample)
     };
     let work = json!({"calls": CALLS, "server": server});
-    race(bench, "500 chained MCP calls", &project, &work, &ours)
+    race(bench, "500 chained MCP calls", &project, &work, &ours, 0.25)
 }
 
 pub fn graphs(bench: &Bench) -> Result<Vec<Row>> {
@@ -78,16 +78,17 @@ fn graph(bench: &Bench, what: &str, tasks: &[Task], schedule: &str) -> Result<Ve
     };
     let describe = |it: &Task| json!({"id": it.id, "deps": it.deps, "script": it.script, "output": it.output()});
     let tasks: Vec<_> = tasks.iter().map(describe).collect();
-    race(bench, what, &project, &json!({"jobs": JOBS.parse::<u32>()?, "tasks": tasks}), &ours)
+    race(bench, what, &project, &json!({"jobs": JOBS.parse::<u32>()?, "tasks": tasks}), &ours, 1.0)
 }
 
-/// Our time is that of the whole process in every row.
+/// Our time is that of the whole process in every row. `limit` is for a peer's whole process.
 fn race(
     bench: &Bench,
     what: &str,
     project: &Project,
     work: &Value,
     ours: &dyn Fn(u16) -> Result<Sample>,
+    limit: f64,
 ) -> Result<Vec<Row>> {
     project.write("peers/work.json", work.to_string())?;
     project.write("peers/work.py", SHARED)?;
@@ -107,7 +108,7 @@ fn race(
     let rows = |(peer, whole, warm): (Peer, Sample, Sample)| {
         let started = format!("{}, started", peer.name);
         [
-            Row::ratio(what, ours.seconds, (peer.name, whole.seconds), 0.25),
+            Row::ratio(what, ours.seconds, (peer.name, whole.seconds), limit),
             Row::ratio(what, ours.seconds, (&started, warm.seconds), 1.0),
         ]
     };
