@@ -207,7 +207,7 @@ mod tests {
 
     #[test]
     fn every_mistake_is_named() {
-        let mistakes = admit(&[("count", "2.5"), ("depth", "Deep"), ("topic", "x")]).unwrap_err();
+        let mistakes = admit(&[("count", "2.5"), ("depth", "slow"), ("topic", "x")]).unwrap_err();
         let starts = ["`count` must be", "`depth` must be", "`topic` is not", "`code` is required"];
         assert_eq!(mistakes.len(), starts.len());
         assert!(

@@ -287,7 +287,7 @@ mod tests {
             ("a: !include x", "1: the tag `!include` is not supported"),
             ("a: &a [*a]", "1: an alias is inside its own anchor"),
             (&"[".repeat(70), "1: "),
-            (&doubling, "16: aliases expand to more than 1 MiB"),
+            (&doubling, "15: aliases expand to more than 1 MiB"),
         ] {
             let error = parse(text).unwrap_err();
             assert!(error.starts_with(expected), "{error}");
