@@ -38,6 +38,10 @@ impl CommandError {
         Self { exit: Exit::Failed, message: None, hint: None }
     }
 
+    pub fn interrupted() -> Self {
+        Self { exit: Exit::Interrupted, ..Self::already_shown() }
+    }
+
     /// Adds the next step to take.
     pub fn hint(self, hint: impl ToString) -> Self {
         Self { hint: Some(hint.to_string()), ..self }

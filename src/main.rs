@@ -8,6 +8,8 @@ mod error;
 mod flows;
 mod following;
 mod load;
+mod manual;
+mod optimize;
 mod render;
 mod runs;
 mod scaffold;

@@ -17,18 +17,22 @@ mod mcp;
 mod model;
 mod new;
 mod node;
+mod optimize;
 mod pause;
 mod reply;
 mod run;
 mod runs;
 mod schema;
 mod serve;
+mod skills;
 mod status;
 mod telemetry;
 mod test;
 mod tools;
+mod understand;
 mod watch;
 
+pub use self::run::parse_word;
 use crate::error::CommandResult;
 
 #[derive(clap::Subcommand)]
@@ -38,6 +42,7 @@ pub enum Command {
     Watch(watch::WatchArgs),
     Logs(logs::LogsArgs),
     Telemetry(telemetry::TelemetryArgs),
+    Optimize(Box<optimize::OptimizeArgs>),
     Reply(reply::ReplyArgs),
     Node(node::NodeArgs),
     Cancel(cancel::CancelArgs),
@@ -61,6 +66,8 @@ pub enum Command {
     Doctor(doctor::DoctorArgs),
     Model(model::ModelArgs),
     Schema(schema::SchemaArgs),
+    Understand(understand::UnderstandArgs),
+    Skills(skills::SkillsArgs),
     Completions(completions::CompletionsArgs),
 }
 
@@ -72,6 +79,7 @@ impl Command {
             Self::Watch(args) => watch::watch(args),
             Self::Logs(args) => logs::logs(args),
             Self::Telemetry(args) => telemetry::telemetry(args),
+            Self::Optimize(args) => optimize::optimize(*args),
             Self::Reply(args) => reply::reply(args),
             Self::Node(args) => node::node(args),
             Self::Cancel(args) => cancel::cancel(args),
@@ -95,6 +103,8 @@ impl Command {
             Self::Doctor(args) => doctor::doctor(args),
             Self::Model(args) => model::model(args),
             Self::Schema(args) => schema::schema(args),
+            Self::Understand(args) => understand::understand(args),
+            Self::Skills(args) => skills::skills(args),
             Self::Completions(args) => completions::completions(args),
         }
     }

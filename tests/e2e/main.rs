@@ -21,6 +21,8 @@ mod gates;
 mod jail;
 #[cfg(target_os = "linux")]
 mod observing;
+#[cfg(target_os = "linux")]
+mod optimize;
 mod project;
 #[cfg(target_os = "linux")]
 mod promotes;
@@ -31,12 +33,15 @@ mod resume;
 mod run_ops;
 #[cfg(target_os = "linux")]
 mod server;
+#[cfg(target_os = "linux")]
+mod skills;
 mod steering;
 #[cfg(target_os = "linux")]
 mod tools;
 #[cfg(target_os = "linux")]
 mod traces;
 mod transforms;
+mod understanding;
 mod verdicts;
 #[cfg(target_os = "linux")]
 mod worktrees;

@@ -333,7 +333,7 @@ fn parse_arg(text: &str) -> Result<(String, String), String> {
     }
 }
 
-fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_value(text.to_lowercase().into()).map_err(|error| error.to_string())
 }
 
@@ -354,7 +354,7 @@ pub fn parse_sandbox(text: &str) -> Result<Sandbox, String> {
     }
 }
 
-fn parse_positive(text: &str) -> Result<f64, String> {
+pub fn parse_positive(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()
         .filter(|it: &f64| *it > 0.0 && *it < 1e9)

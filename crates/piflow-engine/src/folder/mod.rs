@@ -181,13 +181,13 @@ impl RunStatus {
 
 /// Whether a write has to survive a power cut before the caller goes on.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Flush {
+pub enum Flush {
     Now,
     Later,
 }
 
 /// Replaces a file so that a reader sees all of the old content or all of the new.
-pub(crate) fn replace(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
+pub fn replace(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {
         let open =

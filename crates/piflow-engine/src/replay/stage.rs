@@ -1,4 +1,4 @@
-//! A throwaway workspace, run folder and home folder, for one test.
+//! A throwaway workspace, run folder and home folder, for one test or trial.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -32,17 +32,31 @@ impl Stage {
 
     /// Copies a folder to `below` in the workspace, without what git ignores.
     pub fn copy(&self, from: &Path, below: &Path) -> Result<()> {
+        self.copy_in(from, below, Coverage::Workspace)
+    }
+
+    /// The same for a file or a folder, whatever git ignores.
+    pub fn copy_all(&self, from: &Path, below: &Path) -> Result<()> {
+        self.copy_in(from, below, Coverage::Everything)
+    }
+
+    fn copy_in(&self, from: &Path, below: &Path, coverage: Coverage) -> Result<()> {
         let to = to_text(&Path::new(&self.roots.workspace).join(below));
-        copy_covered(&real_path(from)?, to.trim_end_matches('/'), Coverage::Workspace)
+        self.remove_link_to(&to)?;
+        copy_covered(&real_path(from)?, to.trim_end_matches('/'), coverage)
+    }
+
+    /// A link that was copied here may lead back to the user's own files.
+    fn remove_link_to(&self, path: &str) -> Result<()> {
+        let link = crate::files::first_link(path, parent(&self.roots.workspace));
+        link.map_or(Ok(()), |(link, _)| fs::remove_file(to_path(link)).at("remove", link))
     }
 
     /// Replaces a link rather than write through it. A script is executable.
     pub fn write(&self, key: &str, text: Option<&str>) -> Result<()> {
         let name = self.roots.path(key);
         let path = to_path(&name);
-        if let Some((link, _)) = crate::files::first_link(&name, &to_text(self.folder.path())) {
-            fs::remove_file(to_path(link)).at("remove", link)?;
-        }
+        self.remove_link_to(&name)?;
         let Some(text) = text else { return fs::remove_file(&path).at("remove", &path) };
         let mode = Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 });
         in_folder(&to_path(parent(&name)), || fs::write(&path, text))

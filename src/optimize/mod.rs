@@ -1,0 +1,77 @@
+//! Improving a template from its runs. An agent proposes an edit, trials measure it, and a person
+//! adopts it; nothing here is part of a run.
+
+mod compare;
+mod excerpt;
+mod fix;
+mod fixer;
+mod guard;
+mod launch;
+mod lessons;
+mod lineage;
+mod replica;
+mod search;
+mod survey;
+mod trial;
+
+use std::path::{Path, PathBuf};
+
+use piflow_core::plan::Plan;
+use piflow_engine::folder::{RunFolder, RunStatus, Snapshot, places};
+
+pub use self::fix::Fix;
+pub use self::launch::Launcher;
+pub use self::search::{Search, SearchArgs};
+pub use self::survey::{Finding, Spending, Survey};
+use crate::terminal::{Style, complain, plain};
+
+/// A template as it is now.
+pub struct Subject {
+    pub plan: Plan,
+    pub workspace: PathBuf,
+}
+
+/// A finished run of the template, in which real agents worked.
+pub struct Past {
+    pub folder: RunFolder,
+    pub run: Snapshot,
+}
+
+impl Subject {
+    /// The latest `most` runs, latest first. `named` is one that may lie anywhere.
+    pub fn runs(&self, named: Option<&RunFolder>, most: usize) -> Vec<Past> {
+        let (template, beside) = (&self.plan.folder, places::beside(&self.plan.folder));
+        let siblings = named.and_then(|run| run.root().parent());
+        let places = [template, &self.workspace, Path::new(".")].into_iter().chain(siblings);
+        let found = places.flat_map(places::all_in).chain(named.cloned());
+        let dated = |run: RunFolder| {
+            Some((run.journal().metadata().ok()?.modified().ok()?, run.root().canonicalize().ok()?))
+        };
+        let mut roots: Vec<_> = found.filter_map(dated).collect();
+        roots.sort_by(|a, b| b.cmp(a));
+        roots.dedup();
+        let read = |(_, root): (_, PathBuf)| {
+            // A project that has moved still has its runs beside the template.
+            let is_beside = root.parent() == beside.as_deref();
+            let folder = RunFolder::at(root);
+            let warn = |error: &_| {
+                let problem = format!("a run is left out: {error}");
+                complain!("{}: {}", Style::Notice.on_stderr("warning"), plain(&problem));
+            };
+            let run = folder.read().inspect_err(warn).ok()?;
+            let settings = &run.pass().settings;
+            let counts = (is_beside || Path::new(&settings.source) == template)
+                && settings.replay.is_none()
+                && run.status().is_finished()
+                && run.status() != RunStatus::Dry;
+            counts.then_some(Past { folder, run })
+        };
+        roots.into_iter().filter_map(read).take(most).collect()
+    }
+}
+
+impl Past {
+    pub fn id(&self) -> &str {
+        &self.run.pass().settings.run
+    }
+}
