@@ -39,8 +39,7 @@ pub fn case_of(folder: &RunFolder, state: &State) -> CommandResult<Value> {
     drop_blanks(&mut case);
     let secrets = Secrets::from_environment();
     let flow = state.history.pinned.as_ref().and_then(|pinned| pinned.plan.flow.as_ref());
-    let quoted = flow.iter().flat_map(|flow| &flow.env).filter_map(|name| std::env::var(name).ok());
-    quoted.for_each(|value| secrets.add(&value));
+    secrets.add_values_of(flow.iter().flat_map(|flow| &flow.env));
     secrets.mask_value(&mut case);
     Ok(case)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
 use piflow_engine::clock;
 use piflow_server::http::Limits;
-use piflow_server::{Capacity, Options};
+use piflow_server::{Capacity, DefaultModel, Options};
 
 use crate::error::{CommandResult, Exit};
 use crate::load::workspace_of;
@@ -25,6 +25,12 @@ pub struct ServeArgs {
     /// 0 takes any free one
     #[arg(long, default_value_t = 5273)]
     port: u16,
+    /// The provider for agents that name none
+    #[arg(long)]
+    provider: Option<String>,
+    /// The model for agents that name neither a model nor a tier
+    #[arg(long)]
+    model: Option<String>,
     /// The most runs that are driven at once; parked ones do not count
     #[arg(long, value_name = "N", default_value_t = Capacity::DEFAULT.running, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     max_runs: usize,
@@ -52,6 +58,7 @@ pub fn serve(args: ServeArgs) -> CommandResult {
         port: args.port,
         limits: Limits { body_bytes: args.max_body, requests_per_second: args.rate_limit },
         capacity: Capacity { running: args.max_runs, queued: args.max_queued },
+        model: DefaultModel { provider: args.provider, name: args.model },
         grace: Duration::from_secs(args.grace.into()),
         log: Arc::new(log),
     };

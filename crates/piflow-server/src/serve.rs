@@ -16,7 +16,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::http::{self, Guard, Limits, Token};
-use crate::queue::{Capacity, Queue};
+use crate::queue::{Capacity, DefaultModel, Queue};
 use crate::runs::Runs;
 use crate::store::Store;
 use crate::triggers::cron::Cron;
@@ -40,6 +40,7 @@ pub struct Options {
     pub port: u16,
     pub limits: Limits,
     pub capacity: Capacity,
+    pub model: DefaultModel,
     /// How long work under way gets to finish when the server is told to stop.
     pub grace: Duration,
     pub log: Log,
@@ -49,7 +50,7 @@ struct StopSignals([Signal; 2]);
 
 /// Returns after SIGINT or SIGTERM. `ready` is called once requests are answered.
 pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result<()> {
-    let Options { workspace, host, port, limits, capacity, grace, log } = options;
+    let Options { workspace, host, port, limits, capacity, model, grace, log } = options;
     let _lock = lock_project(&workspace)?;
     let token = Token::load()?;
     let chat = telegram::Settings::from_environment()?;
@@ -57,7 +58,7 @@ pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result
     let runner = Runner::new(Setup { listeners: Some(events.clone()), ..Setup::of(&workspace)? });
     runner.secrets().add(token.secret());
     let store = Store::open(&flow::harness(&workspace).join("server.db"))?;
-    let queue = Queue::open(runner, store, capacity, log)?;
+    let queue = Queue::open(runner, store, capacity, model, log)?;
     events.connect(&queue);
     let mut cron = Cron::load(&queue)?;
 

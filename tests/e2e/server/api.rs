@@ -116,6 +116,21 @@ fn a_template_runs_and_after_a_failure_resumes_as_it_is_now() {
 }
 
 #[test]
+fn the_servers_model_reaches_a_template_and_one_that_a_flow_calls() {
+    let mut site = Site::new();
+    site.stub_agent(
+        r#"case $MODEL in *tiny) echo > a.txt; say Done;; *) fail '400: which?';; esac"#,
+    );
+    site.agent_task("a", &[], json!({}));
+    site.flow("main", "\n  steps: [{id: a, tool: workflow.demo}]");
+    site.boot(&["--model", "tiny"]);
+    for source in ["workflows/demo", "flows/main"] {
+        let report = site.post(&format!("/api/{source}/run?wait=true"), json!({})).is(200);
+        assert_eq!(report["status"], "completed", "{report}");
+    }
+}
+
+#[test]
 fn runs_come_in_pages_and_their_events_resume_by_id() {
     let mut site = Site::new();
     site.flow("main", NOTING);
@@ -139,6 +154,8 @@ fn runs_come_in_pages_and_their_events_resume_by_id() {
     assert!(listed.len() == 3 && runs.iter().all(|run| listed.contains(&run.as_str())));
     assert_eq!(last["next"], Value::Null);
     assert_eq!(site.get("/api/runs?status=failed")["runs"], json!([]));
+    assert_eq!(site.get("/api/runs?status=Completed")["runs"].as_array().unwrap().len(), 3);
+    site.client().call("GET /api/runs?status=done", &[], "").unwrap().is(422);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use piflow_testkit::telegram::BotServer;
 use serde_json::{Value, json};
 
 use super::{OWNER, REVIEW_CHAT, Site, assert_has, message, press, text_of};
-use crate::project::wait_until;
+use crate::project::{TEMPLATE, wait_until};
 
 /// The chat that approved drafts go to.
 const READERS: i64 = 9;
@@ -214,4 +214,23 @@ fn a_gate_of_a_run_from_the_command_line_is_answered_in_the_chat() {
     assert_has(site.prompt_of("draft", 2), "Add a title.");
     press(&bot, OWNER, &message(&bot, REVIEW_CHAT, "Good?"), "approve");
     driver.finish().exits(0);
+}
+
+#[test]
+fn the_question_of_a_replay_is_not_posted() {
+    let mut site = Site::new();
+    let bot = site.bot();
+    site.task("draft", &[], "echo > draft.txt").run(&[]).exits(0);
+    site.node("ask", json!({"deps": ["draft"], "checkpoint": confirm()}));
+    let park = |id, flags: &[&str]| {
+        site.piflowctl(&[&["run", TEMPLATE, "--no-wait", "--run", id], flags].concat()).exits(3);
+    };
+    park("copy", &["--replay", "one"]);
+    park("real", &[]);
+    site.boot(&[]);
+    message(&bot, REVIEW_CHAT, "demo:real");
+    // This one is posted only after the search that found the others has ended.
+    let later = site.trigger("workflows/demo", json!({}));
+    message(&bot, REVIEW_CHAT, &later);
+    assert_eq!(bot.sent_to(REVIEW_CHAT).len(), 2);
 }

@@ -108,8 +108,7 @@ async fn run_flow(
         queue.accept(Origin::Api, delivery.as_deref(), || {
             let active = source.runnable()?;
             let plan = version.map_or(Ok(active), |it| queue.catalog.version(&source.name, it))?;
-            let start =
-                order::of_flow(&queue.runner, &plan, &order::new_id(), |it| it.admit(given))?;
+            let start = order::of_flow(&queue, &plan, &order::new_id(), |it| it.admit(given))?;
             Ok(Start { is_dry: dry_run, ..start })
         })
     });
@@ -135,7 +134,7 @@ async fn run_workflow(
         let delivery = key.map(|key| format!("workflow {name} {key}"));
         queue.accept(Origin::Api, delivery.as_deref(), || {
             let plan = queue.catalog.refreshed()?.workflow(&name)?.runnable()?;
-            order::of_workflow(&queue.runner, &plan, &order::new_id(), &args)
+            order::of_workflow(&queue, &plan, &order::new_id(), &args)
         })
     });
     api.answer(accepted.await?, wait).await

@@ -63,7 +63,7 @@ async fn deliver(
     let accepted = blocking(move || {
         let delivery = id.map(|id| format!("webhook {wanted} {id}"));
         queue.accept(Origin::Webhook, delivery.as_deref(), || {
-            order::of_flow(&queue.runner, &plan, &order::new_id(), |it| it.admit_payload(&payload))
+            order::of_flow(&queue, &plan, &order::new_id(), |it| it.admit_payload(&payload))
         })
     });
     api.answer(accepted.await?, false).await

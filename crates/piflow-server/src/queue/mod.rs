@@ -19,7 +19,7 @@ use piflow_engine::secrets::Secrets;
 
 use self::board::Board;
 pub use self::intake::Accepted;
-pub use self::order::Origin;
+pub use self::order::{DefaultModel, Origin};
 use crate::catalog::Catalog;
 use crate::runs::{self, Host, InHand};
 use crate::store::Store;
@@ -39,6 +39,7 @@ pub struct Queue {
     pub store: Store,
     pub log: Log,
     capacity: Capacity,
+    model: DefaultModel,
     board: Board,
     /// Deliveries with the same id take the same one.
     turns: [Mutex<()>; 64],
@@ -76,6 +77,7 @@ impl Queue {
         runner: Arc<Runner>,
         store: Store,
         capacity: Capacity,
+        model: DefaultModel,
         log: Log,
     ) -> Result<Arc<Self>> {
         let queue = Self {
@@ -88,6 +90,7 @@ impl Queue {
             store,
             log,
             capacity,
+            model,
         };
         queue.recover()?;
         Ok(Arc::new(queue))

@@ -12,11 +12,12 @@ use piflow_engine::folder::{RunFolder, RunStatus, places};
 use piflow_engine::views::RunSummary;
 use serde::{Deserialize, Serialize};
 
-use super::{Runs, status_name};
+use super::{QUEUED, Runs, status_name};
 use crate::{Kind, Result, lock};
 
 pub const USUAL_PAGE: usize = 50;
 pub const LARGEST_PAGE: usize = 1_000;
+const UNREADABLE: &str = "unreadable";
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,9 +57,10 @@ impl Runs {
             cursor.split_once('_').ok_or_else(|| Kind::Invalid.because("`cursor` is no `next`"))
         });
         let cursor = cursor.transpose()?;
+        let status = filter.status.as_deref().map(known_status).transpose()?;
         let mut runs = self.all();
         runs.retain(|run| {
-            filter.status.as_ref().is_none_or(|status| status == run.status)
+            status.is_none_or(|status| status == run.status)
                 && filter.source.as_ref().is_none_or(|source| *source == run.source)
                 && cursor.is_none_or(|cursor| rank(run) < cursor)
         });
@@ -111,6 +113,16 @@ impl Runs {
     }
 }
 
+/// A slip must not pass for a status that no run has just now.
+fn known_status(word: &str) -> Result<&'static str> {
+    use RunStatus::*;
+    let of_runs =
+        [Running, AwaitingInput, Paused, Interrupted, Completed, Failed, Timeout, Cancelled];
+    let known = [&of_runs.map(RunStatus::name)[..], &[QUEUED, UNREADABLE]].concat();
+    let found = known.iter().copied().find(|it| it.eq_ignore_ascii_case(word));
+    found.ok_or_else(|| Kind::Invalid.because(format!("`status` is one of: {}", known.join(", "))))
+}
+
 fn rank(run: &RunSummary) -> (&str, &str) {
     (&run.started_at, &run.run)
 }
@@ -119,7 +131,7 @@ fn rank(run: &RunSummary) -> (&str, &str) {
 fn unreadable(folder: &RunFolder, modified: SystemTime) -> RunSummary {
     let at = iso(millis(modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()));
     RunSummary {
-        status: "unreadable",
+        status: UNREADABLE,
         folder: folder.root().to_string_lossy().into(),
         started_at: at.clone(),
         updated_at: at,

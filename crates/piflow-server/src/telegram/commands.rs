@@ -28,7 +28,7 @@ impl Desk {
         // Message ids are counted by each bot for itself in a private chat.
         let delivery = format!("telegram {own_name} {chat} {id}");
         let accepted = self.queue.accept(Origin::Telegram { chat }, Some(&delivery), || {
-            order::of_flow(&self.queue.runner, plan, &order::new_id(), |flow| {
+            order::of_flow(&self.queue, plan, &order::new_id(), |flow| {
                 let given = words::arguments(flow, rest).map_err(|mistake| vec![mistake])?;
                 flow.admit_texts(given.into_iter().chain(supplied(chat, id)))
             })

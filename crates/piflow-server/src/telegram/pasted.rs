@@ -77,9 +77,7 @@ impl Desk {
         let accepted =
             self.queue.accept(Origin::Telegram { chat: place.chat }, Some(&delivery), || {
                 let given = supplied(place.chat, message);
-                order::of_flow(&self.queue.runner, &plan, &order::new_id(), |it| {
-                    it.admit_texts(given)
-                })
+                order::of_flow(&self.queue, &plan, &order::new_id(), |it| it.admit_texts(given))
             });
         accepted.map(|Accepted { folder, .. }| self.started(&plan.name, &folder)).or_else(refusal)
     }

@@ -106,6 +106,10 @@ impl Desk {
     /// Returns whether none is left.
     fn post_all(&self, folder: &RunFolder, memory: &mut Memory) -> bool {
         let Ok(run) = folder.read() else { return false };
+        // A replay sends nothing outside.
+        if run.pass().settings.replay.is_some() {
+            return true;
+        }
         // The kill switch holds back every message.
         if piflow_engine::flow::is_paused(self.queue.runner.workspace()) {
             return false;

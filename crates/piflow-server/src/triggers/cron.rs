@@ -110,7 +110,7 @@ fn fire(queue: &Queue, plan: &Arc<Plan>, context: &Map<String, Value>, due: &Due
     }
     let mut given = context.clone();
     given.insert("scheduled_at".into(), tick.to_string().into());
-    let order = || order::of_flow(&queue.runner, plan, &order::new_id(), |flow| flow.admit(given));
+    let order = || order::of_flow(queue, plan, &order::new_id(), |flow| flow.admit(given));
     match queue.accept(Origin::Cron, Some(&delivery), order) {
         Err(error) if error.kind == Kind::Invalid => skip(due.count, due.first, &error.message)?,
         Err(error) => return Err(error),

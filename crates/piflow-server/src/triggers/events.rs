@@ -27,9 +27,8 @@ impl Listeners for Events {
         for (plan, _) in loaded.active().filter(|(_, flow)| listens(&flow.trigger)) {
             let id = emission.run_id(&plan.name);
             let accepted = queue.accept(Origin::Event, Some(&format!("event {id}")), || {
-                let start = order::of_flow(&queue.runner, plan, &id, |it| {
-                    it.admit_payload(emission.payload)
-                })?;
+                let start =
+                    order::of_flow(&queue, plan, &id, |it| it.admit_payload(emission.payload))?;
                 Ok(Start { depth: emission.depth, ..start })
             });
             match accepted {
