@@ -10,6 +10,7 @@ mod doctor;
 mod extract;
 mod flows;
 mod gc;
+mod gui;
 mod init;
 mod inspect;
 mod logs;
@@ -43,6 +44,7 @@ pub enum Command {
     Logs(logs::LogsArgs),
     Telemetry(telemetry::TelemetryArgs),
     Optimize(Box<optimize::OptimizeArgs>),
+    Gui(gui::GuiArgs),
     Reply(reply::ReplyArgs),
     Node(node::NodeArgs),
     Cancel(cancel::CancelArgs),
@@ -80,6 +82,7 @@ impl Command {
             Self::Logs(args) => logs::logs(args),
             Self::Telemetry(args) => telemetry::telemetry(args),
             Self::Optimize(args) => optimize::optimize(*args),
+            Self::Gui(args) => gui::gui(args),
             Self::Reply(args) => reply::reply(args),
             Self::Node(args) => node::node(args),
             Self::Cancel(args) => cancel::cancel(args),

@@ -64,6 +64,7 @@ pub fn serve(args: ServeArgs) -> CommandResult {
     };
     piflow_server::serve(options, |address, token| {
         say!("Listening on http://{address}");
+        say!("Open that address in a browser to watch the runs");
         match &token.file {
             Some(file) => say!("The token is in {}", plain(&file.to_string_lossy())),
             None => say!("The token is PIFLOW_TOKEN"),

@@ -9,7 +9,7 @@ use piflow_core::scheduler::State;
 use piflow_core::text::shorten;
 use piflow_engine::agent::transcript::{self, EVENTS_FILE, Entry};
 use piflow_engine::flow::shown_output;
-use piflow_engine::folder::{RunFolder, Tail, places};
+use piflow_engine::folder::{RunFolder, Tail};
 use piflow_engine::secrets::Secrets;
 
 use crate::driving::word;
@@ -82,8 +82,7 @@ impl Printer {
             let Some(args) = call.args.as_ref().filter(|_| cursor.calls.insert(*item)) else {
                 continue;
             };
-            let name =
-                if step.for_each.is_some() { format!("{id}.{item}") } else { id.to_string() };
+            let name = step.name(id, *item);
             self.line(&name, &format!("> {} {args}", step.address));
             if step.tool.is_child_run() {
                 let child = runs::typed(&self.folder.root().join(&name));
@@ -95,11 +94,7 @@ impl Printer {
     /// The journal names a command only once its attempt has ended.
     fn commands(&self, cursor: &mut Cursor, ended: Option<&Attempt>) {
         let Cursor { id, record, commands, .. } = cursor;
-        let numbered = |path: PathBuf| {
-            let name = path.file_name()?.to_str()?.to_owned();
-            Some((name.strip_prefix("op-")?.strip_suffix(".log")?.parse().ok()?, name))
-        };
-        let logs: BTreeMap<u32, _> = places::children(record).filter_map(numbered).collect();
+        let logs = transcript::command_logs(record);
         let latest = logs.keys().next_back().copied();
         for (position, name) in logs {
             let tail = commands.entry(position).or_insert_with(|| {

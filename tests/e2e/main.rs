@@ -20,6 +20,8 @@ mod gates;
 #[cfg(target_os = "linux")]
 mod jail;
 #[cfg(target_os = "linux")]
+mod monitor;
+#[cfg(target_os = "linux")]
 mod observing;
 #[cfg(target_os = "linux")]
 mod optimize;

@@ -4,6 +4,7 @@ mod catalog;
 mod error;
 pub mod http;
 pub mod mcp;
+pub mod monitor;
 mod queue;
 pub mod runs;
 mod serve;

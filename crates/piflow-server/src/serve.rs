@@ -21,7 +21,7 @@ use crate::runs::Runs;
 use crate::store::Store;
 use crate::triggers::cron::Cron;
 use crate::triggers::events::Events;
-use crate::{Kind, Log, Result, blocking, telegram};
+use crate::{Kind, Log, Result, blocking, monitor, telegram};
 
 /// How soon an edit, a tick of a schedule, or an answer from another process is noticed.
 const TICK: Duration = Duration::from_millis(200);
@@ -94,7 +94,8 @@ pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result
 fn app(queue: &Arc<Queue>, runs: &Arc<Runs>, guard: Arc<Guard>) -> Router {
     let api = http::start::Api { queue: queue.clone(), runs: runs.clone(), guard: guard.clone() };
     let guarded = http::runs::routes(runs.clone()).merge(http::start::routes(api.clone()));
-    guard.app(guarded, http::openapi::routes().merge(http::webhook::routes(api)))
+    let open = http::openapi::routes().merge(http::webhook::routes(api)).merge(monitor::page());
+    guard.app(guarded.merge(monitor::routes(runs.clone())), open)
 }
 
 async fn listen(host: &str, port: u16, token: &Token) -> Result<(TcpListener, SocketAddr)> {

@@ -29,16 +29,29 @@ pub struct Response {
 impl Served {
     /// `command` is `piflowctl serve`, without a port. Returns once it listens.
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        let mut child = command.args(["--port", "0"]).stdout(Stdio::piped()).spawn()?;
-        let mut line = String::new();
-        BufReader::new(child.stdout.take().expect("it is piped")).read_line(&mut line)?;
-        let address = line.trim().strip_prefix("Listening on http://").map(String::from);
-        let served = Self { child, address: address.unwrap_or_default() };
-        if served.address.is_empty() {
-            Err(io::Error::other("the server did not start"))
-        } else {
-            Ok(served)
-        }
+        Self::announced(command, |line| Some((line.strip_prefix("Listening on http://")?, "")))
+            .map(|(served, _)| served)
+    }
+
+    /// The same for `piflowctl gui`, with the token that it has made.
+    pub fn gui(command: &mut Command) -> io::Result<(Self, String)> {
+        Self::announced(command.stderr(Stdio::null()), |line| {
+            line.strip_prefix("http://")?.split_once("/#token=")
+        })
+    }
+
+    /// `parse` finds the address and the token in the first line.
+    fn announced(
+        command: &mut Command,
+        parse: fn(&str) -> Option<(&str, &str)>,
+    ) -> io::Result<(Self, String)> {
+        let child = command.args(["--port", "0"]).stdout(Stdio::piped()).spawn()?;
+        let (mut served, mut line) = (Self { child, address: String::new() }, String::new());
+        BufReader::new(served.child.stdout.as_mut().expect("it is piped")).read_line(&mut line)?;
+        let (address, token) =
+            parse(line.trim()).ok_or(io::Error::other("the server did not start"))?;
+        served.address = address.into();
+        Ok((served, token.into()))
     }
 }
 

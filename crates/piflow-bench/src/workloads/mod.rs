@@ -2,6 +2,7 @@
 
 mod agents;
 mod builtin;
+mod page;
 mod peers;
 mod server;
 mod templates;
@@ -20,6 +21,11 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "rerun", about: "Those 1,000 again, unchanged", measure: templates::rerun },
     Workload { name: "reports", about: "Reading a run of 1,000", measure: templates::reports },
     Workload { name: "scale", about: "10,000 nodes against 1,000", measure: templates::scale },
+    Workload {
+        name: "page",
+        about: "The monitor's first view of 1,000",
+        measure: page::first_view,
+    },
     Workload { name: "uneven", about: "8 chains of uneven sleeps", measure: templates::uneven },
     Workload {
         name: "workspace",

@@ -166,6 +166,13 @@ pub struct ForEach {
     pub max_concurrent: usize,
 }
 
+impl Call {
+    /// Of one call of the step `id`: its questions and its child run go by it.
+    pub fn name(&self, id: &str, item: u32) -> String {
+        if self.for_each.is_some() { format!("{id}.{item}") } else { id.into() }
+    }
+}
+
 impl Tool {
     /// Whether it is a run of its own, which resumes where a plain call would be in doubt.
     pub fn is_child_run(&self) -> bool {

@@ -1,9 +1,13 @@
 //! What a line of `events.jsonl` says, whichever program printed it.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
 use serde_json::Value;
 
 use super::programs;
 pub use super::stream::conduct::conduct;
+use crate::folder::places;
 
 /// In an attempt's folder.
 pub const EVENTS_FILE: &str = "events.jsonl";
@@ -37,6 +41,16 @@ pub fn entries(line: &str) -> Vec<Entry> {
         // No two programs use one name for an event.
         _ => programs::ALL.iter().flat_map(|program| program.entries(&event)).collect(),
     }
+}
+
+/// The names of the files in an attempt's folder that hold its commands' output, by the position of
+/// their op.
+pub fn command_logs(attempt: &Path) -> BTreeMap<u32, String> {
+    let numbered = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?.to_owned();
+        Some((name.strip_prefix("op-")?.strip_suffix(".log")?.parse().ok()?, name))
+    };
+    places::children(attempt).filter_map(numbered).collect()
 }
 
 /// A tool call in a few words, such as "write plan.md".

@@ -19,6 +19,7 @@ use serde::Serialize;
 
 pub use self::follow::{Follower, Tail};
 pub use self::journal::Replayed;
+pub use self::store::Contents;
 use self::store::Store;
 use crate::error::{At, Result};
 use crate::worktree::Worktree;
@@ -107,6 +108,11 @@ impl RunFolder {
         let flush =
             |folder: &Path| fs::File::open(folder).and_then(|it| it.sync_all()).at("flush", folder);
         self.journal().ancestors().skip(1).take(3).try_for_each(flush)
+    }
+
+    /// For showing what files held, at any time in the run.
+    pub fn contents(&self) -> Contents {
+        Contents(Store::open(self))
     }
 
     /// Deletes a run that has ended, and its worktree. Returns false, and touches nothing, for any

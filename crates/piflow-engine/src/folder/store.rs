@@ -30,6 +30,9 @@ pub struct Store {
     packs: Mutex<Option<Packs>>,
 }
 
+/// The store, for reading only.
+pub struct Contents(pub(super) Store);
+
 #[derive(Default)]
 struct Packs {
     index: HashMap<Digest, (Arc<Path>, u64)>,
@@ -198,6 +201,20 @@ impl Store {
     /// Owner-only, since outputs are kept exactly, secrets and all.
     fn make_folder(&self) -> io::Result<()> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
+    }
+}
+
+impl Contents {
+    /// At most `limit` bytes of a version; absent if the store lacks it.
+    pub fn start_of(&self, version: &Version, limit: u64) -> Option<Vec<u8>> {
+        let &Version::File { digest, bytes, .. } = version else { return None };
+        if bytes <= LARGEST_PACKED {
+            return self.0.unpack(digest, bytes.min(limit));
+        }
+        let (loose, mut content) = (self.0.loose(digest), Vec::new());
+        loose.symlink_metadata().ok().filter(|kept| kept.is_file() && kept.len() == bytes)?;
+        File::open(loose).and_then(|file| file.take(limit).read_to_end(&mut content)).ok()?;
+        Some(content)
     }
 }
 

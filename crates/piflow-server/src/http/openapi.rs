@@ -36,6 +36,7 @@ fn operations() -> Vec<Operation> {
     let get = |path, id, summary, answers| Operation { method: "get", path, id, summary, answers, ..Operation::default() };
     let post = |path, id, summary, answers| Operation { method: "post", ..get(path, id, summary, answers) };
     let start = |path, id, summary, parameters| Operation { parameters, body: Some("Input"), ..post(path, id, summary, STARTS) };
+    let view = |path, id, summary, parameters| Operation { parameters, ..get(path, id, summary, &[("200", "View")]) };
     let flow_options = &["dry_run", "wait", "Idempotency-Key"];
     vec![
         get("/api/flows", "listFlows", "Flows, with their versions, next firing and load errors", &[("200", "Flows")]),
@@ -49,6 +50,16 @@ fn operations() -> Vec<Operation> {
         Operation { body: Some("Answer"), ..post("/api/runs/{run}/reply", "reply", "Answer a question; the first answer wins", &[("200", "Reply")]) },
         post("/api/runs/{run}/cancel", "cancelRun", "Stop a run and its processes", &[("200", "Receipt")]),
         Operation { parameters: &["wait"], ..post("/api/runs/{run}/resume", "resumeRun", "Let a stopped run go on", STARTS) },
+        view("/api/inbox", "viewInbox", "The open questions of all runs, with the files under review", &[]),
+        view("/api/runs/{run}/graph", "viewGraph", "A run's nodes, edges and times", &[]),
+        view("/api/runs/{run}/findings", "viewFindings", "A run's anomalies, root causes and critical path", &[]),
+        view("/api/runs/{run}/file", "viewFile", "The latest recorded version of a file", &["file"]),
+        view("/api/runs/{run}/nodes/{node}", "viewNode", "Why a node ran, and its attempts", &[]),
+        view("/api/runs/{run}/nodes/{node}/attempts/{attempt}/prompt", "viewPrompt", "What an agent was told", &[]),
+        view("/api/runs/{run}/nodes/{node}/attempts/{attempt}/transcript", "viewTranscript", "What an agent said and did", &["from"]),
+        view("/api/runs/{run}/nodes/{node}/attempts/{attempt}/output", "viewOutput", "The end of what its commands printed", &[]),
+        view("/api/runs/{run}/nodes/{node}/attempts/{attempt}/file", "viewWrittenFile", "A file as an attempt left it", &["file"]),
+        view("/api/runs/{run}/nodes/{node}/attempts/{attempt}/diff", "viewDiff", "How an attempt differs from an earlier one", &["since", "since_node"]),
         post("/api/pause", "pause", "Pause every run before its next step", &[("200", "Paused")]),
         post("/api/unpause", "unpause", "Let paused runs go on", &[("200", "Paused")]),
         Operation {
@@ -130,6 +141,12 @@ fn parameters() -> Map<String, Value> {
         ("path", "version", &number, "A `version` that the flow has had"),
         ("path", "run", &text, "A run's address as listed, or its id if no other run has it"),
         ("path", "path", &text, "The flow's `webhook_path`"),
+        ("path", "node", &text, "A node's id"),
+        ("path", "attempt", &number, "An attempt's number, from 1"),
+        ("query", "file", &text, "A file's `path` as listed"),
+        ("query", "from", &number, "The `next` of the page before"),
+        ("query", "since", &number, "The number of the earlier attempt"),
+        ("query", "since_node", &text, "Its node, if that is another round's"),
         ("query", "dry_run", &flag, "Call no tool"),
         ("query", "wait", &flag, "Answer with 200 and the whole run, once it has ended or parked"),
         ("query", "status", &text, "Only runs with this status"),
@@ -141,7 +158,7 @@ fn parameters() -> Map<String, Value> {
         ("header", "Idempotency-Key", &key, "A repeat starts nothing, and is answered with the first one's run"),
     ];
     let describe = |(place, name, schema, about): (&str, &str, &Value, &str)| {
-        let parameter = json!({"name": name, "in": place, "required": place == "path", "schema": schema, "description": about});
+        let parameter = json!({"name": name, "in": place, "required": place == "path" || ["file", "since"].contains(&name), "schema": schema, "description": about});
         (name.into(), parameter)
     };
     all.into_iter().map(describe).collect()
@@ -164,6 +181,7 @@ fn schemas() -> Value {
     json!({
         "Input": any_object,
         "Payload": {},
+        "View": {"type": "object", "description": "For the web monitor; its fields change with the page"},
         "Answer": answer,
         "Error": object(&["code", "error"], json!({"code": text, "error": text})),
         "Status": object(&["status"], json!({"status": text})),

@@ -35,6 +35,11 @@ impl Token {
         Ok(Self { secret, file: Some(file) })
     }
 
+    /// A new one, which is stored nowhere and so may be shown to the person who asked for it.
+    pub fn fresh() -> io::Result<Self> {
+        Ok(Self { secret: random_secret()?, file: None })
+    }
+
     pub fn secret(&self) -> &str {
         &self.secret
     }
@@ -62,13 +67,17 @@ fn read_or_create(file: &Path) -> io::Result<String> {
     }
 }
 
+fn random_secret() -> io::Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(random))
+}
+
 fn create(file: &Path) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{}", BASE64_URL_SAFE_NO_PAD.encode(random))?;
+    writeln!(draft, "{}", random_secret()?)?;
     draft.as_file().sync_data()?;
     match draft.persist_noclobber(file) {
         // Another server has just made one.

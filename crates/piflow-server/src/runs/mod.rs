@@ -7,11 +7,12 @@ mod list;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use piflow_core::plan::Flow;
 use piflow_core::record::Millis;
 use piflow_engine::flow::status_name;
 use piflow_engine::folder::control::{self, Cancellation};
 use piflow_engine::folder::questions::{self, Marker, Reply, Typed};
-use piflow_engine::folder::{RunFolder, RunStatus};
+use piflow_engine::folder::{RunFolder, RunStatus, Snapshot};
 use piflow_engine::secrets::Secrets;
 use piflow_engine::views::run_json;
 use serde::Deserialize;
@@ -79,14 +80,30 @@ impl Runs {
         address::find(&self.workspace, address)
     }
 
+    /// The run, and the status to show for it. It learns the secrets that a flow quotes.
+    pub(crate) fn read(&self, folder: &RunFolder) -> Result<(Snapshot, &'static str)> {
+        let (in_hand, run) = (self.in_hand(folder), folder.read()?);
+        self.secrets.add_values_of(flow_of(&run).into_iter().flat_map(|flow| &flow.env));
+        let overruled = in_hand.and_then(|it| it.overrule(run.status(), run.pass().updated_at));
+        let status = overruled.unwrap_or(status_name(run.status()));
+        Ok((run, status))
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// Why the server could not drive the run when it last tried.
+    pub(crate) fn trouble(&self, folder: &RunFolder) -> Option<String> {
+        Some(self.secrets.mask(&self.host()?.trouble(folder)?).into())
+    }
+
     /// `run.json` as of now, with the run's address, its open questions and a flow's values.
     pub fn describe(&self, folder: &RunFolder) -> Result<Value> {
-        let (in_hand, run) = (self.in_hand(folder), folder.read()?);
-        let flow = run.state.history.pinned.as_ref().and_then(|it| it.plan.flow.as_ref());
-        self.secrets.add_values_of(flow.iter().flat_map(|flow| &flow.env));
+        let (run, status) = self.read(folder)?;
         let text = run_json(&run.state, run.is_driven, &self.secrets);
         let mut report: Value = serde_json::from_str(&text).expect("bug: a view is not JSON");
-        if flow.is_some() {
+        if flow_of(&run).is_some() {
             let mut values = piflow_engine::flow::report(&run.state, &self.secrets);
             let keys = [
                 ("version", "version"),
@@ -106,15 +123,12 @@ impl Runs {
         self.secrets.mask_value(&mut report["questions"]);
         report["run"] = self.address(folder).into();
         report["folder"] = folder.root().to_string_lossy().into();
-        report["status"] = status_name(run.status()).into();
-        if let Some(status) =
-            in_hand.and_then(|it| it.overrule(run.status(), run.pass().updated_at))
-        {
-            (report["status"], report["done"], report["ok"]) =
-                (status.into(), false.into(), Value::Null);
+        report["status"] = status.into();
+        if status != status_name(run.status()) {
+            (report["done"], report["ok"]) = (false.into(), Value::Null);
         }
-        if let Some(trouble) = self.host().and_then(|host| host.trouble(folder)) {
-            report["trouble"] = self.secrets.mask(&trouble).into();
+        if let Some(trouble) = self.trouble(folder) {
+            report["trouble"] = trouble.into();
         }
         Ok(report)
     }
@@ -181,6 +195,10 @@ impl InHand {
             false => is_due.then_some(RunStatus::Running.name()),
         }
     }
+}
+
+fn flow_of(run: &Snapshot) -> Option<&Flow> {
+    run.state.history.pinned.as_ref()?.plan.flow.as_deref()
 }
 
 fn ended(status: RunStatus) -> crate::Error {

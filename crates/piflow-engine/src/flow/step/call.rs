@@ -48,10 +48,7 @@ impl<'a> Item<'a> {
 
     /// `step`, or `step.2` for an item of a list.
     pub fn name(&self) -> String {
-        match self.value {
-            Some(_) => format!("{}.{}", self.step.id, self.position),
-            None => self.step.id.into(),
-        }
+        self.step.call.name(self.step.id, self.position)
     }
 
     /// Takes the call as far as it can go now.
