@@ -14,7 +14,7 @@ use crate::error::{CommandError, CommandResult};
 use crate::terminal::{Style, complain, plain};
 
 /// The arguments that say which plan a command is about.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct TemplateArgs {
     /// The template's folder, which holds meta.json; or a flow's file or name
     #[arg(value_name = "TEMPLATE")]
@@ -23,7 +23,7 @@ pub struct TemplateArgs {
     /// .piflow, else the current one]
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
-    /// Apply one of the template's profiles
+    /// Apply one of the template's profiles; a run remembers it
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
 }

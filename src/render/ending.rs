@@ -162,6 +162,10 @@ fn failures(state: &State, folder: &str) {
         for issue in progress.issues() {
             complain!("    - {}", plain(&issue).replace('\n', "\n      "));
         }
+        if progress.attempt.as_ref().is_some_and(|attempt| attempt.vetoed) {
+            let again = format!("piflowctl node {folder} {} --rerun", vertex.id);
+            complain!("    This verdict stands until the work changes. To ask again: {again}");
+        }
     }
     if failed.len() > MOST_FAILURES_SHOWN {
         complain!("  and {}", count(failed.len() - MOST_FAILURES_SHOWN, "more failure"));

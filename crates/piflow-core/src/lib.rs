@@ -2,6 +2,7 @@
 //!
 //! Nothing here touches files, clocks or processes: callers pass those in as data.
 
+pub mod answer;
 pub mod digest;
 pub mod flow;
 pub mod json;

@@ -3,14 +3,20 @@
 use std::sync::Arc;
 
 use crate::digest::Digest;
-use crate::record::{Attempt, Files, Key, NodeIx, WORKSPACE_KEY, in_run};
+use crate::record::{
+    Attempt, AttemptKind, FailureClass, Files, Key, NodeIx, WORKSPACE_KEY, in_run,
+};
 use crate::scheduler::{Next, NodeHistory, State, Upstream, next};
 use crate::scope;
+
+const GATES: &str = "gates";
 
 /// One thing that a result depends on.
 #[derive(Clone, Copy, Debug)]
 pub enum Part<'a> {
     Definition,
+    /// What judges the work without shaping it. A change here does not call for new work.
+    Gates,
     Prompt,
     Model,
     Skill,
@@ -24,21 +30,25 @@ pub enum Part<'a> {
     Outputs(&'a str),
     /// What no node wrote there.
     Sources(&'a str),
+    /// The workspace's commit and tags.
+    Commit,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     Reuse(Arc<Attempt>),
-    /// Put the result, with these hand edits, through the node's gates.
+    /// Put the result, with any hand edits, through the node's gates.
     Recheck(Arc<Attempt>, Files),
-    /// The node lies before `--from`: take its files as they are, on top of this result.
-    Adopt(Option<Arc<Attempt>>, Files),
+    /// The node lies before `--from` and has never run: take the files that were put in its place.
+    Adopt,
     /// Let the agent go on from this attempt, with a person's message.
     Continue(Arc<Attempt>, String),
     /// With the reason, unless it has never run.
     Run(Option<String>),
     /// The node lies before `--from` and has nothing to show.
     Refuse(String),
+    /// It may have had an effect that must not repeat, so a person has to start it.
+    Withhold(String),
 }
 
 impl Part<'_> {
@@ -47,6 +57,8 @@ impl Part<'_> {
         let Some(digest) = digest.into() else { return };
         let name = match self {
             Self::Definition => "definition".into(),
+            Self::Gates => GATES.into(),
+            Self::Commit => "commit".into(),
             Self::Prompt => "prompt".into(),
             Self::Model => "model".into(),
             Self::Skill => "skill".into(),
@@ -62,10 +74,15 @@ impl Part<'_> {
     }
 }
 
+/// The root of a part that [`Part::Sources`] added.
+pub fn sources_root(part: &str) -> Option<&str> {
+    part.strip_prefix("sources:")
+}
+
 /// The parts of a key that a command of the node can see, whatever else the node is told to do.
 pub fn surroundings(key: &Key) -> Key {
     let seen = |name: &str| {
-        name == "scripts" || ["env:", "outputs:", "sources:"].iter().any(|it| name.starts_with(it))
+        ["scripts", "commit", "env:", "outputs:", "sources:"].iter().any(|it| name.starts_with(it))
     };
     key.iter().filter(|(name, _)| seen(name)).map(|(name, it)| (name.clone(), *it)).collect()
 }
@@ -75,7 +92,7 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     let vertex = &pass.graph[node];
     let past = state.history.node(&vertex.id);
     if vertex.stage < pass.settings.first_stage {
-        return take_as_it_stands(state, node);
+        return take_as_it_stands(state, node, key);
     }
     let Some(last) = past.attempts.last() else { return Decision::Run(None) };
     let message = pass.settings.redo.as_ref().and_then(|redo| redo.message.clone());
@@ -84,8 +101,26 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
         amended.outputs.extend(edits_of(past, last));
         return Decision::Continue(Arc::new(amended), message);
     }
+    let began = past.attempts.iter().rfind(|it| it.class() != Some(FailureClass::Setup));
+    let is_in_doubt = |it: &Arc<Attempt>| {
+        it.was_cut_off() && it.kind == AttemptKind::Worked && !it.ended_cleanly()
+    };
+    if vertex.retry.is_unrepeatable
+        && began.is_some_and(|it| is_in_doubt(it) && !is_forced(state, node, it))
+    {
+        return Decision::Withhold(format!(
+            "it was cut off, so its command with `idempotent: false` may have had its effect. \
+             To repeat it: piflowctl node {} {} --rerun",
+            pass.settings.run, vertex.id
+        ));
+    }
     let because = |reason: String| Decision::Run(Some(reason));
-    let Some(found) = past.attempts.iter().rfind(|attempt| attempt.key == *key) else {
+    let is_same_work = |attempt: &&Arc<Attempt>| {
+        let is_work = |(name, _): &(&String, &Digest)| *name != GATES;
+        attempt.ended_cleanly() && attempt.key.iter().filter(is_work).eq(key.iter().filter(is_work))
+    };
+    let exact = past.attempts.iter().rfind(|attempt| attempt.key == *key);
+    let Some(found) = exact.or_else(|| past.attempts.iter().rfind(is_same_work)) else {
         let compared = past.standing().filter(|attempt| !attempt.key.is_empty());
         return because(match compared {
             Some(attempt) => explain(state, node, attempt, key),
@@ -100,14 +135,16 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     if let Some(path) = deleted_artifact(found, &edits) {
         return because(format!("`{path}` was deleted"));
     }
-    if let Some(path) = changed_elsewhere(state, past, found) {
+    if let Some(path) = changed_elsewhere(state, node, found) {
         return because(format!("`{path}` is no longer as the node left it"));
     }
-    if !edits.is_empty() && found.ended_cleanly() {
+    let was_judged = !found.was_cut_short() && found.class() != Some(FailureClass::Setup);
+    if found.ended_cleanly() && (!edits.is_empty() || exact.is_none() || !was_judged) {
         return Decision::Recheck(found.clone(), edits);
     }
     match next(vertex, found, past.standing_answer(vertex, found)) {
         Next::Pass | Next::Ask | Next::Reroute | Next::Retry(..) => Decision::Reuse(found.clone()),
+        Next::Fail if found.vetoed => Decision::Reuse(found.clone()),
         Next::Fail | Next::Hold => because("its last attempt failed".into()),
     }
 }
@@ -121,21 +158,32 @@ pub fn is_forced(state: &State, node: NodeIx, attempt: &Attempt) -> bool {
     })
 }
 
-fn take_as_it_stands(state: &State, node: NodeIx) -> Decision {
+/// A node's own definition may have changed, but nothing passes that its gates have not seen.
+fn take_as_it_stands(state: &State, node: NodeIx, key: &Key) -> Decision {
     let vertex = &state.pass().graph[node];
     let past = state.history.node(&vertex.id);
     if past.attempts.is_empty() {
-        return Decision::Adopt(None, Files::new());
+        return Decision::Adopt;
     }
-    let usable = |it: &&Arc<Attempt>| it.passed() || next(vertex, it, None) == Next::Reroute;
-    let Some(found) = past.standing().filter(usable).or(past.attempts.iter().rfind(usable)) else {
+    let Some(found) = past.standing() else {
         return Decision::Refuse("it has never passed".into());
     };
     let edits = edits_of(past, found);
-    match deleted_artifact(found, &edits) {
-        Some(path) => Decision::Refuse(format!("its artifact `{path}` is missing")),
-        None if edits.is_empty() || !found.passed() => Decision::Reuse(found.clone()),
-        None => Decision::Adopt(Some(found.clone()), edits),
+    if let Some(path) = deleted_artifact(found, &edits) {
+        return Decision::Refuse(format!("its artifact `{path}` is missing"));
+    }
+    let is_gate = vertex.judges || vertex.question.is_some() || found.outputs.is_empty();
+    let is_outputs = |(name, _): &(&String, &Digest)| name.starts_with("outputs:");
+    let has_seen_it = found.key.iter().filter(is_outputs).eq(key.iter().filter(is_outputs));
+    if is_gate && !has_seen_it && !found.key.is_empty() {
+        return Decision::Refuse("it has not seen the work as it is now".into());
+    }
+    if !edits.is_empty() && found.ended_cleanly() {
+        return Decision::Recheck(found.clone(), edits);
+    }
+    match found.passed() || next(vertex, found, None) == Next::Reroute {
+        true => Decision::Reuse(found.clone()),
+        false => Decision::Refuse("its last attempt failed".into()),
     }
 }
 
@@ -157,13 +205,15 @@ fn deleted_artifact<'a>(attempt: &'a Attempt, edits: &Files) -> Option<&'a str> 
 }
 
 /// Files outside the run folder are never restored, so they have to be there still: as the attempt
-/// left them or, for the node's latest result, as a later node did.
-fn changed_elsewhere<'a>(state: &State, past: &NodeHistory, it: &'a Attempt) -> Option<&'a str> {
+/// left them or, for the node's latest result, as a person mended them or a later node left them.
+fn changed_elsewhere<'a>(state: &State, node: NodeIx, it: &'a Attempt) -> Option<&'a str> {
+    let (graph, files) = (&state.pass().graph, &state.history.files);
+    let past = state.history.node(&graph[node].id);
     let is_latest = past.attempts.last().is_some_and(|last| last.number == it.number);
-    let files = &state.history.files;
     let intact = |key: &str, version: Option<_>| {
-        let rewritten = files.get(key).is_some_and(|entry| entry.writer.is_some());
-        files.current(key) == version || (is_latest && rewritten)
+        let writer = || graph.find(files.get(key)?.writer.as_ref()?);
+        files.current(key) == version
+            || (is_latest && writer().is_some_and(|by| graph[by].stage >= graph[node].stage))
     };
     let mut elsewhere = it.outputs.iter().filter(|(key, _)| !in_run(key));
     elsewhere.find(|(key, version)| !intact(key, version.as_ref())).map(|(key, _)| key.as_str())
@@ -176,6 +226,7 @@ fn explain(state: &State, node: NodeIx, earlier: &Attempt, key: &Key) -> String 
     for name in names.filter(|name| earlier.key.get(*name) != key.get(*name)) {
         let words = match name.split_once(':') {
             None if name == "evidence" => "the failure that it has to mend".into(),
+            None if name == "commit" => "the workspace's commit".into(),
             None => format!("its {name}"),
             Some(("arg", name)) => format!("the argument `{name}`"),
             Some(("state", name)) => format!("the state channel `{name}`"),

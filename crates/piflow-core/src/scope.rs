@@ -99,6 +99,14 @@ pub fn overlap(a: &str, b: &str) -> bool {
     contains(a, b) || contains(b, a)
 }
 
+/// Whether an editor or a file browser made the file by itself, so that it is nobody's input.
+pub fn is_litter(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let is_swap = name.starts_with('.') && [".swp", ".swo"].iter().any(|it| name.ends_with(it));
+    let is_autosave = name.starts_with(".#") || (name.starts_with('#') && name.ends_with('#'));
+    is_swap || is_autosave || name.ends_with('~') || name == ".DS_Store"
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

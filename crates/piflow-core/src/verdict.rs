@@ -15,6 +15,10 @@ pub struct Findings {
     pub missing: Vec<String>,
     /// The node's own verdict was not a pass.
     pub rejection: Option<String>,
+    /// That verdict was an agent's, in so many words.
+    pub is_veto: bool,
+    /// A command's program is not on `PATH`, which no further work would mend.
+    pub lacks_program: bool,
     pub lacks_return: bool,
     /// Long texts that only the next attempt is shown, such as a failed command's output.
     pub details: Vec<String>,
@@ -31,9 +35,15 @@ pub fn settle(attempt: &mut Attempt, findings: Findings) {
     let passing = if report.status == SelfReport::Gap { Verdict::Gap } else { Verdict::Ok };
     attempt.verdict = faults.first().map_or(passing, |(verdict, ..)| *verdict);
     attempt.failure = faults.first().map(|&(_, class, _)| Failure {
-        class: if halts { FailureClass::Halt } else { class },
+        class: match (halts, findings.lacks_program) {
+            (true, _) => FailureClass::Halt,
+            (false, true) if findings.broken.is_none() => FailureClass::Setup,
+            (false, _) => class,
+        },
         mendable,
     });
+    attempt.vetoed =
+        findings.is_veto && faults.first().map(|(.., issue)| issue) == findings.rejection.as_ref();
 
     let notes = std::mem::take(&mut attempt.issues);
     let problems = faults.into_iter().map(|(.., issue)| issue).chain(warnings(attempt));

@@ -125,7 +125,7 @@ pub fn run(args: RunArgs) -> CommandResult {
     if let Some(file) = args.workflow.flow_file() {
         return flow::run(&args, &file);
     }
-    let Loaded { plan, workspace } = args.workflow.load_for(Place::of(args.worktree))?;
+    let Loaded { mut plan, workspace } = args.workflow.load_for(Place::of(args.worktree))?;
     let beside = runs::beside(&plan.folder);
     if let (Some(runs), Some(_)) = (&beside, &args.out) {
         let note = Style::Notice.on_stderr("warning");
@@ -148,6 +148,12 @@ pub fn run(args: RunArgs) -> CommandResult {
             existing.and_then(|folder| folder.read().ok()).map(|run| run.pass().settings.clone())
         }
     };
+    // Left out, a profile would take its gates with it.
+    let remembered = earlier.as_ref().and_then(|earlier| earlier.profile.clone());
+    if args.workflow.profile.is_none() && remembered.is_some() && remembered != plan.profile {
+        let workflow = TemplateArgs { profile: remembered, ..args.workflow.clone() };
+        plan = workflow.load_for(Place::of(args.worktree))?.plan;
+    }
     let find = |name| cases::Source::find(name, &plan.folder, &plan, &parent);
     let source = args.replay.as_deref().map(find).transpose()?;
     let settings = args.settings(&plan, &workspace, earlier.as_deref(), source.as_ref())?;
@@ -306,7 +312,7 @@ fn show_forecast(request: &Request) -> CommandResult {
             Forecast::ReusedUnless(id) => {
                 ("reuse", Style::Notice, format!("unless the output of `{id}` changes"))
             }
-            Forecast::Rechecked => ("check", Style::Notice, "its files were edited by hand".into()),
+            Forecast::Rechecked => ("check", Style::Notice, "only its gates run".into()),
             Forecast::Runs(reason) => ("run", Style::Good, reason.clone().unwrap_or_default()),
             Forecast::RunsAfterFailure(id) => {
                 ("run", Style::Notice, format!("only if `{id}` fails"))

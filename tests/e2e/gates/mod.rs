@@ -4,4 +4,5 @@ mod approvals;
 mod expansions;
 pub mod loops;
 mod real_pi;
+mod reruns;
 mod terminal;

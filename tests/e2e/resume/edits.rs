@@ -30,7 +30,7 @@ fn a_damaged_or_deleted_artifact_is_made_again() {
         .write(format!("{RUN}/double.txt"), "")
         .run(&[])
         .exits(0)
-        .says("a hand edit does not pass its gates");
+        .says("what it had left does not pass its gates");
     assert_eq!(project.statuses(), "count:reused notes:reused double:ok ship:reused");
     std::fs::remove_file(project.root.join(RUN).join("count.txt")).unwrap();
     project.run(&[]).exits(0).says("`count.txt` was deleted");

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::project::Project;
+use crate::project::{Project, sh};
+use crate::steering::WAIT;
 
 fn repository() -> Project {
     let project = Project::new();
@@ -53,4 +54,79 @@ fn a_nodes_own_writes_invalidate_neither_it_nor_its_ancestors() {
     project.write("src/lib", "mine\n").run(&[]).exits(0);
     assert_eq!(project.statuses(), "survey:ok edit:ok");
     assert_eq!(project.read("src/lib"), "mine\nmore\n", "the workspace is never rolled back");
+}
+
+fn reading_workspace() -> serde_json::Value {
+    json!({"contract": {"readScope": ["{{RUN}}", "{{WORKSPACE}}"]}})
+}
+
+#[test]
+fn a_result_is_not_filed_under_a_workspace_that_it_did_not_see() {
+    let project = Project::new();
+    let script = format!("{WAIT}; grep good {{{{WORKSPACE}}}}/f > test.txt");
+    project.write("f", "bad").task_with("test", &[], &script, reading_workspace());
+    let run = project.start_run(&[]);
+    project.wait_for("test", "running");
+    project.write("f", "good");
+    // The last look at the workspace has to have expired.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    project.release();
+    run.finish().exits(0);
+    project.write("f", "bad").run(&[]).exits(1).says("the workspace");
+}
+
+#[test]
+fn an_approval_does_not_cover_what_changed_while_it_was_open() {
+    let project = Project::new();
+    project.write("f", "good");
+    project.task_with("test", &[], "grep good {{WORKSPACE}}/f > test.txt", reading_workspace());
+    let mut ask = reading_workspace();
+    (ask["deps"], ask["checkpoint"]) = (json!(["test"]), json!({"kind": "confirm", "prompt": "?"}));
+    let run = project.node("ask", ask).start_run(&[]);
+    project.wait_for("ask", "awaiting-input");
+    project.write("f", "bad").piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
+    run.finish().exits(1);
+    assert_eq!(project.statuses(), "test:blocked ask:pending");
+}
+
+#[test]
+fn a_hand_fix_to_an_unfinished_runs_work_stands_and_undoing_the_work_does_not() {
+    let project = repository();
+    let owns = json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"]}});
+    project.task_with("code", &["survey"], "echo A > {{WORKSPACE}}/src/lib; echo > code.txt", owns);
+    let mut test = reading_workspace();
+    (test["deps"], test["op"]) = (json!(["code"]), json!([sh("grep fix {{WORKSPACE}}/src/lib")]));
+    project.node("test", test).run(&[]).exits(1);
+
+    project.write("src/lib", "one\n").run(&[]).exits(1);
+    assert_eq!(project.statuses(), "survey:reused code:ok test:blocked");
+    project.write("src/lib", "A fix\n").run(&[]).exits(0).says("was edited by hand");
+    assert_eq!(project.statuses(), "survey:reused code:reused test:ok");
+    project.run(&[]).exits(0);
+    assert_eq!(project.statuses(), "survey:reused code:reused test:reused");
+    assert_eq!(project.read("src/lib"), "A fix\n");
+}
+
+#[test]
+fn a_command_sees_a_new_commit() {
+    let project = Project::new();
+    let commit = "git -c user.name=a -c user.email=a@localhost commit -q --allow-empty -m";
+    project.shell(&format!("git init -q; {commit} first"));
+    let script = "git -C {{WORKSPACE}} log --format=%s > log.txt";
+    project.task_with("log", &[], script, reading_workspace()).run(&[]).exits(0);
+    project.shell(&format!("{commit} second"));
+    project.run(&[]).exits(0).says("the workspace's commit changed");
+    assert_eq!(project.artifact("log.txt"), "second\nfirst");
+}
+
+#[test]
+fn neither_an_editors_litter_nor_the_commands_own_log_is_an_input() {
+    let project = repository();
+    let logged = format!("{} run .piflow/demo/template --run one >> log", crate::project::BINARY);
+    project.shell(&logged);
+    for path in ["src/.lib.swp", ".DS_Store", ".piflow/demo/template/nodes/survey/node.json~"] {
+        project.write(path, "x");
+    }
+    project.shell(&logged);
+    assert_eq!(project.statuses(), "survey:reused");
 }

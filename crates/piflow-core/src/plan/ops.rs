@@ -173,6 +173,12 @@ pub enum Reducer {
     DeepMerge,
 }
 
+impl Step {
+    pub fn is_gate(&self) -> bool {
+        matches!(&self.body, StepBody::Run(command) if command.is_gate)
+    }
+}
+
 impl Check {
     /// The schema file that the check reads besides its subject.
     pub fn schema_path(&self) -> Option<&Text> {

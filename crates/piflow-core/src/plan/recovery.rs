@@ -17,6 +17,10 @@ pub struct Recovery {
     pub feedback: Option<Session>,
     /// Also retry an attempt that passed with a failed `warn` check.
     pub retry_on_warn: bool,
+    /// It has a command with `idempotent: false`, so only a person may start it again after it
+    /// was cut off.
+    #[serde(default)]
+    pub is_unrepeatable: bool,
     pub escalate: Option<Escalation>,
     pub notify: Option<Notify>,
 }
@@ -99,7 +103,8 @@ pub struct Question {
     pub default: Option<Value>,
     pub abort_unanswered: bool,
     pub timeout_ms: Option<u64>,
-    /// A `hitl` gate passes only on a word of approval; a checkpoint on any answer but `false`.
+    /// A `hitl` gate passes only on a word of approval; a checkpoint on any answer but `false`
+    /// or an objection.
     pub needs_approval: bool,
     /// What a refusal does to the node.
     pub on_refusal: super::Consequence,

@@ -31,6 +31,10 @@ pub struct Attempt {
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
+    /// It failed because its agent looked at the work and said no. Asking again until the answer
+    /// changes would make that no worthless.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vetoed: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub issues: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -77,7 +81,7 @@ pub struct Attempt {
 pub enum AttemptKind {
     #[default]
     Worked,
-    /// An earlier result, edited by hand and put through the node's gates again.
+    /// An earlier result, with any hand edits, put through the node's gates again.
     Edited,
     /// Files taken as they were, because `--from` starts later.
     Adopted,
@@ -289,6 +293,11 @@ impl Attempt {
     /// Whether something outside the node ended it before it had a verdict.
     pub fn was_cut_short(&self) -> bool {
         matches!(self.class(), Some(FailureClass::Interrupted | FailureClass::OverBudget))
+    }
+
+    /// Whether its processes were ended at a point that nobody chose.
+    pub fn was_cut_off(&self) -> bool {
+        self.was_cut_short() || self.killed.is_some() || self.class() == Some(FailureClass::Stopped)
     }
 
     pub fn has_warnings(&self) -> bool {

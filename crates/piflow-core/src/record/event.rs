@@ -182,6 +182,8 @@ pub struct Budget {
 pub enum Drift {
     /// Somebody added, changed or deleted them.
     Edited,
+    /// Somebody changed what a node of an unfinished run had written in the workspace.
+    Mended,
     /// A journalled write never reached the disk.
     Lost,
 }

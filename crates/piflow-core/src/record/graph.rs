@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::plan::{
-    Consequence, ModelChoice, Node, OnError, Plan, ReturnMode, Session, StepBody, Transform, When,
-    answer_channel,
+    Consequence, ModelChoice, Node, OnError, Plan, ReturnMode, Session, StepBody, Transform,
+    VerdictRule, When, answer_channel,
 };
 use crate::scope::Entry;
 use crate::token::{Text, Token};
@@ -51,6 +51,9 @@ pub struct Vertex {
     /// Another round follows when this node is blocked.
     #[serde(skip_serializing_if = "is_default")]
     pub reroutes: bool,
+    /// Its own verdict can block it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub judges: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub notify: Option<When>,
     /// The nodes after it run although it has failed.
@@ -78,6 +81,7 @@ pub struct RetryPolicy {
     pub feedback: Option<Session>,
     pub on_warn: bool,
     pub escalates: bool,
+    pub is_unrepeatable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -209,8 +213,10 @@ impl Vertex {
                 feedback: node.recovery.feedback,
                 on_warn: node.recovery.retry_on_warn,
                 escalates: node.recovery.escalate.is_some(),
+                is_unrepeatable: node.recovery.is_unrepeatable,
             },
             question,
+            judges: node.verdict != VerdictRule::Ignored,
             round: node.round.as_ref().map(|round| RoundLinks {
                 number: round.number,
                 after: positions[round.after.as_str()],

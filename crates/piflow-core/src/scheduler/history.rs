@@ -75,12 +75,12 @@ impl History {
         for (key, version) in files {
             match (cause, self.files.get(key).and_then(|entry| entry.writer.clone())) {
                 (Drift::Lost, _) => self.files.correct(key, version.clone()),
-                (Drift::Edited, Some(writer)) if in_run(key) => {
+                (_, Some(writer)) if in_run(key) || cause == Drift::Mended => {
                     self.node_mut(&writer).edits.insert(key.clone(), version.clone());
                     self.files.correct(key, version.clone());
                 }
                 // The workspace is the user's, so a change there is simply its new state.
-                (Drift::Edited, _) => self.files.disown(key, version.clone()),
+                (Drift::Edited | Drift::Mended, _) => self.files.disown(key, version.clone()),
             }
         }
     }

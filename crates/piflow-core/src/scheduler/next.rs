@@ -38,15 +38,18 @@ pub fn next(vertex: &Vertex, attempt: &Attempt, answer: Option<&Answer>) -> Next
         Verdict::Ok | Verdict::Gap | Verdict::Blocked | Verdict::Error => Next::Fail,
     };
     let again = |not_before| {
-        (retry(vertex, attempt).or_else(|| escalate(vertex, attempt)))
+        let is_new_look = |retry: &Retry| retry.feedback.is_some() || !attempt.vetoed;
+        (retry(vertex, attempt).filter(is_new_look).or_else(|| escalate(vertex, attempt)))
             .map_or(give_up, |retry| Next::Retry(retry, not_before))
     };
     match failure.class {
         FailureClass::Stopped | FailureClass::Interrupted => Next::Fail,
         FailureClass::OverBudget => Next::Hold,
-        // A hand edit that fails the gates does not stand, so the node does its work afresh.
+        FailureClass::Setup => give_up,
+        // A result that fails the gates now does not stand, so the node does its work afresh.
         _ if attempt.kind == AttemptKind::Edited => Next::Retry(Retry::default(), 0),
-        FailureClass::Setup | FailureClass::Halt => give_up,
+        _ if vertex.retry.is_unrepeatable && attempt.was_cut_off() => Next::Fail,
+        FailureClass::Halt => give_up,
         FailureClass::UsageLimit(resets_at) => {
             let same_try = Retry { tries: attempt.tries, ..Retry::default() };
             Next::Retry(same_try, resets_at.max(attempt.ended_at + FIRST_BACKOFF_MS))

@@ -8,6 +8,9 @@ use crate::token::render;
 const OK_WORDS: [&str; 5] = ["ok", "success", "done", "completed", "pass"];
 const BLOCKED_WORDS: [&str; 4] = ["blocked", "fail", "failed", "error"];
 const FAILING_VERDICTS: [&str; 3] = ["fail", "failed", "validation_failed"];
+/// What a `verdict` has to begin with, so that no unforeseen way of saying no can pass.
+const FAVOURABLE: &str = "pass passed passing ok okay success succeeded approve approved accept \
+    accepted yes true good lgtm ship done complete completed valid validation_passed green clean";
 const VERDICT_KEYS: [&str; 3] = ["verdict", "result", "marker"];
 /// An object outside a `json` fence is a return only if it has one of these.
 const REPORT_KEYS: [&str; 3] = ["status", "summary", "verdict"];
@@ -63,8 +66,13 @@ impl Report {
 /// The top-level entry by which a return or an artifact says "fail", such as `verdict: "FAIL"`.
 pub fn failing_verdict(value: &Value) -> Option<String> {
     VERDICT_KEYS.into_iter().find_map(|key| {
-        let word = value.get(key)?.as_str()?;
-        is_among(word, &FAILING_VERDICTS).then(|| format!("{key}: {word:?}"))
+        let said = value.get(key).filter(|it| it.is_string() || it.is_boolean())?;
+        let text = render(said);
+        let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let first = words.find(|word| !word.is_empty()).unwrap_or_default();
+        let is_favourable = || FAVOURABLE.split(' ').any(|it| it.eq_ignore_ascii_case(first));
+        (is_among(first, &FAILING_VERDICTS) || (key == "verdict" && !is_favourable()))
+            .then(|| format!("{key}: {}", crate::text::shorten(&said.to_string(), 200)))
     })
 }
 
@@ -280,6 +288,10 @@ mod tests {
         let marker = failing_verdict(&json!({"result": "ok", "marker": "VALIDATION_FAILED"}));
         assert_eq!(marker.as_deref(), Some(r#"marker: "VALIDATION_FAILED""#));
         assert_eq!(failing_verdict(&json!({"earlier": {"verdict": "fail"}})), None);
+        for no in [json!("FAIL: no tests"), json!("reject"), json!("needs_changes"), json!(false)] {
+            assert!(failing_verdict(&json!({"verdict": no})).is_some(), "{no}");
+        }
+        assert_eq!(failing_verdict(&json!({"verdict": "Approved.", "result": "42 rows"})), None);
         assert!(passing_verdict(&json!({"verdict": "PASS"})));
         assert!(!passing_verdict(&json!({"verdict": "pass, mostly"})));
     }

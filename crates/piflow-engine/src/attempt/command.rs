@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 
-use piflow_core::plan::{Command, Program};
+use piflow_core::plan::{Command, Consequence, Program};
 use piflow_core::record::StepResult;
 use piflow_core::text::shorten;
 
@@ -29,6 +29,7 @@ impl Trial<'_> {
         &mut self,
         position: usize,
         command: &Command,
+        on_failure: Consequence,
         result: &mut StepResult,
     ) -> Result<()> {
         let (secrets, stop, record) = (&self.bound.run.secrets, self.stop, self.record());
@@ -59,6 +60,8 @@ impl Trial<'_> {
         written.at("write", &log_path)?;
         result.log = log.is_some().then_some(log_name);
 
+        let is_bare_name = matches!(&command.program, Program::Named(it) if !it.contains('/'));
+        let lacks_program = is_bare_name && matches!(exit, Exit::NotStarted(_));
         let is_late = matches!(exit, Exit::TimedOut | Exit::Stalled);
         let ending = match exit {
             Exit::Code(0) => {
@@ -93,6 +96,7 @@ impl Trial<'_> {
         result.problem =
             Some(parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(": "));
         self.attempt.issues.extend(denial);
+        self.findings.lacks_program |= lacks_program && on_failure == Consequence::Block;
         Ok(())
     }
 

@@ -1,10 +1,11 @@
 //! The reuse key: everything that a node's result can depend on, part by part.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::path::Path;
 
 use piflow_core::digest::{Digest, Hasher};
-use piflow_core::plan::{Agent, Node, Program};
+use piflow_core::plan::{Agent, Node, Ops, Program};
 use piflow_core::record::{Key, WORKSPACE_KEY, in_run};
 use piflow_core::reuse::Part;
 use piflow_core::scope;
@@ -19,7 +20,9 @@ use crate::files::names::to_text;
 pub(crate) fn of(bound: &Bound) -> Key {
     let (run, node) = (bound.run, bound.node);
     let mut key = Key::new();
-    Part::Definition.add_to(&mut key, definition(node));
+    let (work, gates) = definition(node);
+    Part::Definition.add_to(&mut key, work);
+    Part::Gates.add_to(&mut key, gates);
     node.each_token(&mut |token| match token {
         Token::Arg(name) => {
             Part::Arg(name).add_to(&mut key, run.settings.args.get(name).map(Digest::of))
@@ -52,9 +55,10 @@ pub(crate) fn of(bound: &Bound) -> Key {
     key
 }
 
-/// Leaves out what cannot change a result that passed: names, time limits and retries. Fields at
-/// their default are left out too, so that a release which adds one keeps every key.
-fn definition(node: &Node) -> Option<Digest> {
+/// The digests of the work and of its gates. Both leave out what cannot change a result that passed:
+/// names, time limits and retries. Fields at their default are left out too, so that a release
+/// which adds one keeps every key.
+fn definition(node: &Node) -> (Option<Digest>, Option<Digest>) {
     fn add(hasher: &mut Hasher, part: &impl Serialize) {
         let Ok(Value::Object(fields)) = serde_json::to_value(part) else { return };
         let is_set = |value: &Value| match value {
@@ -69,13 +73,18 @@ fn definition(node: &Node) -> Option<Digest> {
     let mut hasher = Hasher::default();
     hasher.add(Digest::of_json(&node.verdict).0);
     add(&mut hasher, &node.contract);
-    add(&mut hasher, &node.ops);
-    add(&mut hasher, &node.question);
+    let (mut work, mut judging) = (node.ops.clone(), Ops::default());
+    judging.steps = work.steps.extract_if(.., |step| step.is_gate()).collect();
+    (judging.checks, judging.expects) = (take(&mut work.checks), take(&mut work.expects));
+    add(&mut hasher, &work);
+    let mut gates = Hasher::default();
+    add(&mut gates, &judging);
+    add(&mut gates, &node.question);
     // The prompt and the resolved model are parts of their own.
     let tools =
         |it: &Agent| Agent { tools: it.tools.clone(), skill: it.skill.clone(), ..Agent::default() };
     add(&mut hasher, &node.agent().map(tools));
-    hasher.finish()
+    (hasher.finish(), gates.finish())
 }
 
 fn scripts(bound: &Bound) -> Option<Digest> {
@@ -149,6 +158,11 @@ fn add_files(bound: &Bound, key: &mut Key) {
 
     for root in &keys {
         Part::Sources(root).add_to(key, run.sources.within(run, root));
+    }
+    // A command is cheap to run again, and the same output spares the agents after it.
+    if node.agent().is_none() && node.ops.commands().next().is_some() {
+        let reads_history = reaches(&format!("{}/.git", roots.workspace));
+        Part::Commit.add_to(key, reads_history.then(|| run.sources.commit(run)).flatten());
     }
     for root in seeds.iter().map(|path| run.key(path)) {
         Part::Sources(&root).add_to(key, run.sources.whole(run, &root));

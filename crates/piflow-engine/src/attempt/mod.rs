@@ -61,7 +61,7 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
         let footing = match previous.as_ref().filter(|it| it.kind == AttemptKind::Edited) {
             Some(edited) => {
                 let issue = edited.issues.first().map_or("", String::as_str);
-                Footing::because(format!("a hand edit does not pass its gates: {issue}"))
+                Footing::because(format!("what it had left does not pass its gates: {issue}"))
             }
             None => Footing { retry, previous, ..Footing::default() },
         };
@@ -74,6 +74,7 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
     let footing = match run.book.read(|state| decide(state, node, &key)) {
         Decision::Run(reason) => Footing { reason, ..Footing::default() },
         Decision::Refuse(cause) => return Err(nothing_to_skip_to(cause)),
+        Decision::Withhold(issue) => return Ok(refuse(run, node, issue)),
         Decision::Reuse(earlier) => {
             if place::restore(run, node, &earlier.outputs)? && place::refold(run, node, &earlier)? {
                 return Ok(Event::Reused { node, number: earlier.number });
@@ -92,13 +93,8 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
                 ..Footing::because("it was asked to go on".into())
             }
         }
-        Decision::Recheck(earlier, edits) => {
-            Footing::on(AttemptKind::Edited, earlier, edits, &bound)?
-        }
-        Decision::Adopt(Some(earlier), edits) => {
-            Footing::on(AttemptKind::Adopted, earlier, edits, &bound)?
-        }
-        Decision::Adopt(None, _) => {
+        Decision::Recheck(earlier, edits) => Footing::on(earlier, edits, &bound)?,
+        Decision::Adopt => {
             let artifacts = bound.node.contract.artifacts.iter().map(|text| bound.path(text));
             if let Some(path) =
                 artifacts.into_iter().find(|path| crate::files::stat(path).is_none())
@@ -123,7 +119,7 @@ impl Footing {
     }
 
     /// Puts an earlier result in place with its hand edits, to be taken without doing the work.
-    fn on(kind: AttemptKind, earlier: Arc<Attempt>, edits: Files, bound: &Bound) -> Result<Self> {
+    fn on(earlier: Arc<Attempt>, edits: Files, bound: &Bound) -> Result<Self> {
         let mut amended = Attempt::clone(&earlier);
         amended.outputs.extend(edits.clone());
         if !place::restore(bound.run, bound.index, &amended.outputs)? {
@@ -131,10 +127,13 @@ impl Footing {
         }
         let names: Vec<_> = edits.keys().take(3).map(|key| format!("`{key}`")).collect();
         Ok(Self {
-            kind,
+            kind: AttemptKind::Edited,
             retry: Retry { tries: earlier.tries, keep_files: true, feedback: None },
             previous: Some(Arc::new(amended)),
-            reason: Some(format!("{} was edited by hand", names.join(", "))),
+            reason: Some(match names.is_empty() {
+                true => "its work is done, and only its gates run".into(),
+                false => format!("{} was edited by hand", names.join(", ")),
+            }),
             edits,
             message: None,
         })

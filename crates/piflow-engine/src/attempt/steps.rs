@@ -21,7 +21,7 @@ use crate::folder::in_folder;
 
 impl Trial<'_> {
     pub(super) fn take_step(&mut self, position: usize, step: &Step) -> Result<()> {
-        let is_gate = matches!(&step.body, StepBody::Run(command) if command.is_gate);
+        let is_gate = step.is_gate();
         let is_due = match (self.footing.kind, &step.body) {
             (AttemptKind::Worked, _) | (_, StepBody::Transform(_)) => true,
             (AttemptKind::Edited, StepBody::Run(_)) => is_gate,
@@ -41,7 +41,7 @@ impl Trial<'_> {
                         format!("skipped {}: its `reads` and `writes` are unchanged", step.name);
                     self.attempt.issues.push(note);
                 } else {
-                    self.run_command(position, command, &mut result)?;
+                    self.run_command(position, command, step.on_failure, &mut result)?;
                 }
                 let has_passed = result.problem.is_none() && self.findings.broken.is_none();
                 result.memo =

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use piflow_core::plan::When;
+use piflow_core::plan::{Step, When};
 use piflow_core::record::{Attempt, AttemptKind, FailureClass, Files, Key, Kill, Version, in_run};
 use piflow_core::verdict::{Findings, settle};
 
@@ -36,6 +36,7 @@ pub(super) struct Trial<'a> {
     /// Readable besides the contract's paths; complete before the first process starts.
     pub extra_reads: Vec<PathBuf>,
     pub cell: Option<Cell>,
+    has_only_gates_left: bool,
 }
 
 impl<'a> Trial<'a> {
@@ -70,6 +71,7 @@ impl<'a> Trial<'a> {
             denials: String::new(),
             extra_reads: Vec::new(),
             cell: None,
+            has_only_gates_left: false,
             bound,
             reach,
             footing,
@@ -90,6 +92,8 @@ impl<'a> Trial<'a> {
                 break;
             };
             let (position, step) = unrun.remove(next);
+            let mut rest = unrun.iter().map(|it| it.1).filter(|it| it.when != When::Failure);
+            self.has_only_gates_left = step.is_gate() && rest.all(Step::is_gate);
             self.take_step(position, step)?;
         }
         let mut changes = self.collect()?;
@@ -240,9 +244,14 @@ impl<'a> Trial<'a> {
             ));
         }
         let mut attempt = self.attempt;
-        if attempt.was_cut_short() || attempt.kind == AttemptKind::Adopted {
+        let is_work_done =
+            self.has_only_gates_left && !attempt.steps.iter().any(|it| it.blocks && !it.is_gate);
+        if attempt.was_cut_short() && is_work_done {
+            attempt.failure.iter_mut().for_each(|failure| failure.mendable = true);
+        } else if attempt.was_cut_short() || attempt.kind == AttemptKind::Adopted {
             attempt.key.clear();
         }
+        run.sources.void_moved(run, &mut attempt.key);
         let texts =
             attempt.issues.iter_mut().chain(&mut attempt.summary).chain([&mut attempt.evidence]);
         let checks = attempt

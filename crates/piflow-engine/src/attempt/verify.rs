@@ -212,8 +212,10 @@ impl Trial<'_> {
             VerdictRule::Judge(_) => !artifacts.is_empty() && !passes(written.first()),
             VerdictRule::Ignored | VerdictRule::Honoured => false,
         };
-        let rejection = (written.iter().chain(&returned).find_map(failing))
-            .or_else(|| lacks_pass.then(|| "it gave no `verdict` of `pass`".into()));
+        let stated = written.iter().chain(&returned).find_map(failing);
+        let is_veto = stated.is_some() && self.bound.node.agent().is_some();
+        let rejection =
+            stated.or_else(|| lacks_pass.then(|| "it gave no `verdict` of `pass`".into()));
         for (place, value) in written.iter().chain(&returned) {
             self.findings.details.push(format!(
                 "{place} holds:\n\n{}",
@@ -224,7 +226,9 @@ impl Trial<'_> {
             (Some(issue), VerdictRule::Judge(Consequence::Warn)) => {
                 self.attempt.issues.push(format!("warning: {issue}"))
             }
-            (rejection, _) => self.findings.rejection = rejection,
+            (rejection, _) => {
+                (self.findings.rejection, self.findings.is_veto) = (rejection, is_veto)
+            }
         }
     }
 }

@@ -28,7 +28,7 @@ pub enum Forecast {
     Reused,
     /// Unless the output of this node, which runs again, comes out different.
     ReusedUnless(String),
-    /// Its hand edits face its gates.
+    /// Its work stands, with any hand edits, if it passes its gates.
     Rechecked,
     /// With the reason, if it has run before.
     Runs(Option<String>),
@@ -128,7 +128,8 @@ fn foresee(run: &Run, node: NodeIx, job: Job, doubt: Option<String>) -> (Forecas
             return (forecast, Event::Reused { node, number: earlier.number });
         }
         Decision::Recheck(earlier, edits) => (Forecast::Rechecked, Some(earlier), edits),
-        Decision::Adopt(earlier, edits) => (Forecast::Reused, earlier, edits),
+        Decision::Adopt => (Forecast::Reused, None, Default::default()),
+        Decision::Withhold(cause) => (Forecast::Refused(cause), last_passed, Default::default()),
         Decision::Continue(..) => (Forecast::Runs(None), last_passed, Default::default()),
         Decision::Run(reason) => (Forecast::Runs(reason), last_passed, Default::default()),
         Decision::Refuse(cause) => {

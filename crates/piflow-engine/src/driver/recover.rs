@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use piflow_core::record::{
-    Attempt, Drift, Event, FailureClass, Files, Millis, Verdict, Version, in_run,
+    Attempt, Drift, Event, FailureClass, Files, Millis, Outcome, Verdict, Version, in_run,
 };
 use piflow_core::scheduler::{FileEntry, OpenAttempt};
 use piflow_core::scope;
@@ -67,14 +67,26 @@ pub(super) fn observe_run_folder(run: &Run) -> Result<()> {
     record(run, differing, Drift::Edited)
 }
 
-/// Of the workspace, only what nodes wrote is the journal's concern.
+/// Of the workspace, only what nodes wrote is the journal's concern. Until the run is done, an edit
+/// there mends a node's work; undoing that work, and any change after the end, discards it.
 pub(super) fn observe_workspace(run: &Run) -> Result<()> {
     let written = run.book.read(|state| {
         let written =
             state.history.files.iter().filter(|(key, it)| !in_run(key) && it.written_at > 0);
         written.map(|(key, _)| key.clone()).collect()
     });
-    record(run, differing(run, written), Drift::Edited)
+    let mut edited = differing(run, written);
+    let mended: Files = run.book.read(|state| {
+        let is_unfinished = state.pass.as_ref().is_some_and(|it| it.closed != Some(Outcome::Ok));
+        let is_mended = |key: &String, now: &mut Option<Version>| {
+            let entry = state.history.files.get(key).filter(|_| is_unfinished && now.is_some());
+            entry.is_some_and(|entry| entry.writer.is_some() && entry.original != *now)
+        };
+        edited.extract_if(.., is_mended).collect()
+    });
+    run.keep_all(&mended)?;
+    record(run, mended, Drift::Mended)?;
+    record(run, edited, Drift::Edited)
 }
 
 /// Whether a finished node's output has changed during this pass.

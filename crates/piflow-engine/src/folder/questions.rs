@@ -6,10 +6,10 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use piflow_core::json;
 use piflow_core::plan::QuestionKind;
 use piflow_core::record::{About, Answer, Asked, Millis, NodeIx, Posed};
 use piflow_core::scheduler::{Pass, Phase, State, Upstream};
+use piflow_core::{answer, json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
@@ -17,12 +17,6 @@ use sha2::{Digest as _, Sha256};
 use super::{Flush, RunFolder, Snapshot, replace};
 use crate::clock;
 use crate::error::{At, EngineError, Result};
-
-const YES: [&str; 10] =
-    ["true", "yes", "y", "1", "approve", "confirm", "ok", "accept", "pass", "lgtm"];
-const NO: [&str; 7] = ["false", "no", "n", "0", "reject", "deny", "abort"];
-/// The texts that pass a `hitl` gate.
-const APPROVALS: [&str; 8] = ["approve", "accept", "ok", "yes", "y", "pass", "lgtm", "confirm"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -247,27 +241,19 @@ impl Marker {
 
     /// The value that typed text stands for.
     pub fn parse(&self, text: &str) -> Option<Value> {
-        let is = |word: &str| word.trim().to_lowercase() == text.trim().to_lowercase();
         match self.kind {
-            QuestionKind::Confirm if YES.into_iter().any(is) => Some(true.into()),
-            QuestionKind::Confirm => NO.into_iter().any(is).then_some(false.into()),
+            QuestionKind::Confirm => answer::sense(text).map(Into::into),
             QuestionKind::Input => (!text.trim().is_empty()).then(|| text.into()),
-            // The first choice of an approval grants it, and the second refuses it.
-            QuestionKind::Select if self.approval && YES.into_iter().chain(NO).any(is) => {
-                self.choices.get(usize::from(NO.into_iter().any(is))).map(|it| it.as_str().into())
-            }
-            QuestionKind::Select => {
-                let exact = self.choices.iter().find(|choice| *choice == text);
-                exact.or_else(|| self.choices.iter().find(|it| is(it))).map(|it| it.as_str().into())
-            }
+            QuestionKind::Select => answer::named(&self.choices, text)
+                .or_else(|| answer::meant(&self.choices, text).filter(|_| self.approval))
+                .map(|choice| choice.as_str().into()),
         }
     }
 
     pub fn accepts(&self, value: &Value) -> bool {
         match value {
-            Value::String(text) if self.approval => {
-                APPROVALS.contains(&text.trim().to_lowercase().as_str())
-            }
+            Value::String(text) if self.approval => answer::is_approval(text),
+            Value::String(text) => !answer::is_objection(text),
             Value::Bool(yes) => *yes,
             _ => !self.approval,
         }

@@ -39,6 +39,12 @@ const CLONE_SETTINGS: [(&str, &str); 5] = [
     ("maintenance.auto", "false"),
 ];
 
+/// Absent unless `folder` is the top of a repository with a commit.
+pub(crate) fn commit_and_tags(folder: &str) -> Option<String> {
+    let is_top = Path::new(folder).join(".git").exists();
+    is_top.then(|| Git::in_checkout(folder).run(&["show-ref", "--head", "--tags"]).ok()).flatten()
+}
+
 /// The commit that a worktree is about to start from.
 pub struct Origin {
     repository: String,

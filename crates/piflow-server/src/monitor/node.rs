@@ -50,7 +50,7 @@ fn why(pass: &Pass, node: NodeIx, is_step: bool) -> String {
         Phase::Dispatched | Phase::Asking | Phase::Passed | Phase::Rerouted | Phase::Failed => {
             match (attempt.map(|attempt| attempt.kind), &progress.reason, sender) {
                 (Some(AttemptKind::Edited), ..) => {
-                    "Its files were edited by hand, so only its gates ran again.".into()
+                    "Its work stood, with any hand edits, so only its gates ran again.".into()
                 }
                 (Some(AttemptKind::Adopted), ..) => {
                     "Its files were taken as they stood, because of `--from`.".into()

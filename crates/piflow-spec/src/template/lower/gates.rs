@@ -3,6 +3,7 @@
 //! Execution gates become ops. A judge is left for its pass, and so is a question that has to
 //! wait for one.
 
+use piflow_core::answer;
 use piflow_core::plan::{
     Command, Consequence, Escalation, ModelChoice, Question, QuestionKind, Session, Severity,
 };
@@ -188,6 +189,11 @@ impl Lowering<'_, '_> {
             on_refusal: reaction.consequence(),
             ..self.question(kind, &gate.question, &gate.choices, at)
         };
+        let can_pass = question.choices.iter().any(|choice| answer::is_approval(choice));
+        if kind == QuestionKind::Select && !question.choices.is_empty() && !can_pass {
+            self.report(Code::BadValue, at.key("choices"), "no choice would pass this gate")
+                .help("call one `approve` or `yes`; to pick among values, use a `checkpoint`");
+        }
         let place = Place::from(at.key("policy").key("onFail"));
         let retry = match reaction {
             Reaction::Retry(budget, session) => Some((budget, session)),

@@ -238,6 +238,7 @@ fn helpers(folder: &Path, spec: &NodeFile) -> Vec<PathBuf> {
     let prompt = spec.prompt.as_ref().map(|prompt| scope::normalize(&prompt.file));
     let bystanders = || BYSTANDERS.into_iter().chain(prompt.as_deref());
     let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let names = names.filter(|name| !scope::is_litter(&name.to_string_lossy()));
     let mut helpers: Vec<PathBuf> =
         names.filter(|name| bystanders().all(|it| name != it)).map(PathBuf::from).collect();
     helpers.sort();

@@ -262,6 +262,7 @@ impl Lowering<'_, '_> {
 
     pub(super) fn run_step(&mut self, family: Family, command: Command, envelope: &Envelope) {
         let result_file = envelope.result_file.clone();
+        self.draft.node.recovery.is_unrepeatable |= !envelope.idempotent;
         self.step(family, StepBody::Run(Command { result_file, ..command }), envelope);
     }
 
