@@ -2,12 +2,41 @@
 
 use std::fs;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use piflow_engine::jail::{Confinement, Sandbox};
+use piflow_engine::process::Exit;
 
 use super::{cell, launcher, run, scopes};
 use crate::project::Project;
+
+#[test]
+fn modes_change_only_within_the_write_scope() {
+    let project = Project::new();
+    for file in ["in/a", "out/a", "run/mine", "secret"] {
+        project.write(file, "old\n");
+    }
+    let mode =
+        |path: &str| project.root.join(path).metadata().unwrap().permissions().mode() & 0o777;
+    let (before, launcher) = (["in", "in/a", "secret"].map(mode), launcher(Sandbox::Local));
+    let mut cell = launcher.cell(scopes(&project, &["in"], &["out", "run/mine"])).unwrap();
+    let honest = "chmod 751 run/mine \"$PWD/out/a\" && cd out && cp -p a b && sed -i s/o/n/ b \
+                  && mkdir d && cp -a b d && chmod -R o+r d && tar cf $TMPDIR/t d && rm -r d \
+                  && tar xpf $TMPDIR/t && ln -s ../secret link && chmod 0 $HOME";
+    run(&mut cell, &project, honest).succeeds();
+    assert_eq!(["run/mine", "out/b", "out/d/b"].map(mode), [0o751, 0o751, 0o755]);
+    for attempt in ["secret", "-R in", "out/link", "out/../secret"] {
+        assert_ne!(run(&mut cell, &project, &format!("chmod 777 {attempt}")).exit, Exit::Code(0));
+    }
+    run(&mut cell, &project, "chmod 777 /dev/fd/3 3< in/a").gets_denied();
+    assert_eq!(["in", "in/a", "secret"].map(mode), before);
+
+    // The reaper of that cell is idle now, and must not pass its filter on.
+    drop(cell);
+    let mut free =
+        launcher.cell(Confinement { full_access: true, ..Confinement::default() }).unwrap();
+    run(&mut free, &project, "chmod 700 secret").succeeds();
+}
 
 #[test]
 fn only_the_scopes_can_be_read_and_written() {

@@ -35,7 +35,7 @@ const RULE_PATH_BENEATH: u32 = 1;
 
 /// The version of Landlock in the running kernel.
 #[derive(Clone, Copy)]
-pub struct Abi(libc::c_long);
+pub struct Abi(pub(super) libc::c_long);
 
 /// A file or folder that was reached without following any link.
 pub struct Handle {
@@ -74,7 +74,11 @@ impl Abi {
         })
     }
 
-    fn since(self, version: libc::c_long, bits: u64) -> u64 {
+    pub(super) fn guards_truncation(self) -> bool {
+        self.since(3, TRUNCATE) != 0
+    }
+
+    pub(super) fn since(self, version: libc::c_long, bits: u64) -> u64 {
         if self.0 >= version { bits } else { 0 }
     }
 }
@@ -149,6 +153,6 @@ pub fn enter(ruleset: BorrowedFd) -> io::Result<()> {
         .map(drop)
 }
 
-fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+pub(super) fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

@@ -3,12 +3,16 @@
 mod cargo;
 mod denial;
 mod environment;
+#[cfg(target_os = "linux")]
+mod filter;
 mod grants;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod kernel;
 mod project;
 mod system;
 mod toolchains;
+#[cfg(target_os = "linux")]
+mod warden;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -25,6 +29,8 @@ pub(crate) use grants::Scope;
 pub(crate) use kernel::{Ruleset, enter};
 pub(crate) use toolchains::is_executable;
 pub use toolchains::program_reads;
+#[cfg(target_os = "linux")]
+pub(crate) use warden::Warden;
 
 use grants::{Access, Grant};
 use kernel::{Abi, Handle};
@@ -100,6 +106,8 @@ pub(crate) struct Inmate<'a> {
 
 pub(crate) struct Admission {
     pub ruleset: Ruleset,
+    /// What the ruleset lets the process write, devices aside.
+    pub writable: Vec<PathBuf>,
     pub environment: Environment,
     /// To be kept while the process runs.
     pub loans: Loans,
@@ -156,7 +164,9 @@ impl Jail {
 
         let environment = environment::of(inmate, &self.inherited, cargo.settings, pytest_top);
         grants.extend(reach.grants);
-        Ok(Admission { ruleset: self.complete(blank, &grants)?, environment, loans: cargo.loans })
+        let ruleset = self.complete(blank, &grants)?;
+        let writable = grants.into_iter().filter(|it| it.access == Access::Write).map(|it| it.path);
+        Ok(Admission { ruleset, writable: writable.collect(), environment, loans: cargo.loans })
     }
 
     /// The rules for a thread of the driver that touches files on a node's behalf.

@@ -139,17 +139,22 @@ impl Cell {
     ) -> Result<Started, ProcessError> {
         let file = find_program(launch).map_err(ProcessError::NotStarted)?;
         Arc::clone(&self.pool).staff(self.slot_mut())?;
-        let (ruleset, mut environment, loans) = match self.admit(launch, &file)? {
-            Some(Admission { ruleset, environment, loans }) => (Some(ruleset), environment, loans),
-            None => (None, env::vars_os().collect(), Loans::new()),
+        let (ruleset, writable, mut environment, loans) = match self.admit(launch, &file)? {
+            Some(Admission { ruleset, writable, environment, loans }) => {
+                (Some(ruleset), writable, environment, loans)
+            }
+            None => (None, Vec::new(), env::vars_os().collect(), Loans::new()),
         };
         environment.retain(|name, _| !launch.withheld.contains(name));
         environment.insert("PWD".into(), launch.cwd.clone().into());
         environment.extend(launch.env.iter().cloned());
-        let command = CommandLine::new(&file, &launch.cwd, &launch.args, &environment)
-            .ok_or_else(|| ProcessError::NotStarted("the command holds a NUL character".into()))?;
+        let command = CommandLine::new(&file, &launch.cwd, &writable, &launch.args, &environment)
+            .ok_or_else(|| {
+            ProcessError::NotStarted("the command holds a NUL character".into())
+        })?;
 
         self.slot_mut().busy = true;
+        self.slot_mut().is_filtered |= ruleset.is_some();
         let stdin = stdin.as_ref().map_or(self.pool.no_input.as_fd(), AsFd::as_fd);
         let mut descriptors: Vec<BorrowedFd> = vec![stdin, stdout.as_fd(), stderr.as_fd()];
         descriptors.extend(ruleset.as_ref().map(AsFd::as_fd));

@@ -67,7 +67,11 @@ impl Launcher {
     /// process until it runs one.
     pub fn cell(&self, mut confinement: Confinement) -> Result<Cell, ProcessError> {
         confinement.full_access |= self.0.jail.is_none();
-        let mut idle = std::iter::from_fn(|| lock(&self.0.idle).pop());
+        let suits = |slot: &Slot| !(confinement.full_access && slot.is_filtered);
+        let mut idle = std::iter::from_fn(|| {
+            let mut idle = lock(&self.0.idle);
+            idle.iter().rposition(suits).map(|position| idle.remove(position))
+        });
         let living = idle.find_map(|mut slot| slot.is_alive().then_some(slot));
         let slot = living.map_or_else(|| self.0.new_slot(), Ok)?;
         Ok(Cell::new(Arc::clone(&self.0), slot, confinement))

@@ -22,6 +22,8 @@ pub struct Slot {
     pub blank: Option<Blank>,
     /// From a start until its end has been read. A slot that is left busy cannot be used again.
     pub busy: bool,
+    /// Its reaper has run a jailed process, and would pass the jail's filter on to any other.
+    pub is_filtered: bool,
 }
 
 struct Reaper {
@@ -31,7 +33,7 @@ struct Reaper {
 
 impl Slot {
     pub fn new(folder: PrivateFolder) -> Self {
-        Self { reaper: None, folder, blank: None, busy: false }
+        Self { reaper: None, folder, blank: None, busy: false, is_filtered: false }
     }
 
     /// Starts the reaper unless there is one. Does not wait for it to be ready.

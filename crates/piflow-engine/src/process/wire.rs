@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::io::{FdFlags, retry_on_intr};
 use rustix::net::{
@@ -41,7 +41,8 @@ pub struct Start {
     pub confirm: bool,
 }
 
-/// The program's file, the working folder, the arguments and the variables, each ending in NUL.
+/// The program's file, the working folder, the writable paths, an empty string, the arguments and
+/// the variables, each ending in NUL.
 pub struct CommandLine {
     strings: Vec<u8>,
     arguments: usize,
@@ -50,6 +51,8 @@ pub struct CommandLine {
 pub struct CommandParts<'a> {
     pub file: &'a CStr,
     pub cwd: &'a CStr,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub writable: Vec<&'a CStr>,
     /// From the program's own name on.
     pub arguments: Vec<&'a CStr>,
     pub variables: Vec<&'a CStr>,
@@ -70,14 +73,21 @@ pub enum Reply {
 
 impl CommandLine {
     /// `None` if any part holds a NUL.
-    pub fn new(file: &Path, cwd: &Path, args: &[OsString], env: &Environment) -> Option<Self> {
+    pub fn new(
+        file: &Path,
+        cwd: &Path,
+        writable: &[PathBuf],
+        args: &[OsString],
+        env: &Environment,
+    ) -> Option<Self> {
         let mut strings = Vec::with_capacity(4096);
         let mut push = |pieces: &[&OsStr]| {
             pieces.iter().for_each(|piece| strings.extend_from_slice(piece.as_bytes()));
             strings.push(0);
             pieces.iter().all(|piece| !piece.as_bytes().contains(&0))
         };
-        let is_clean = [file, cwd, file].iter().all(|path| push(&[path.as_os_str()]))
+        let paths = [file, cwd].into_iter().chain(writable.iter().map(PathBuf::as_path));
+        let is_clean = paths.chain([Path::new(""), file]).all(|path| push(&[path.as_os_str()]))
             && args.iter().all(|arg| push(&[arg]))
             && env.iter().all(|(name, value)| push(&[name, OsStr::new("="), value]));
         is_clean.then_some(Self { strings, arguments: 1 + args.len() })
@@ -89,6 +99,7 @@ impl CommandLine {
         CommandParts {
             file: strings.next().unwrap_or_default(),
             cwd: strings.next().unwrap_or_default(),
+            writable: strings.by_ref().take_while(|path| !path.is_empty()).collect(),
             arguments: strings.by_ref().take(self.arguments).collect(),
             variables: strings.collect(),
         }

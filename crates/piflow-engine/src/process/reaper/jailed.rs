@@ -6,15 +6,20 @@ use std::convert::Infallible;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::{io, ptr};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use crate::jail::Warden;
 use crate::process::wire::CommandParts;
 
 /// In units that keep a stack aligned: 64 KiB.
 const STACK_WORDS: usize = 4096;
+
+/// One for all the processes of a reaper: compiling a filter costs a good part of a start.
+static WARDEN: OnceLock<Warden> = OnceLock::new();
 
 /// All that the child needs, made beforehand: it shares the reaper's memory and may not allocate.
 struct Plan<'a> {
@@ -27,6 +32,11 @@ struct Plan<'a> {
 }
 
 pub fn spawn(command: &CommandParts, stdio: &[OwnedFd; 3], ruleset: BorrowedFd) -> io::Result<Pid> {
+    let warden = match WARDEN.get() {
+        Some(warden) => warden,
+        None => Warden::start().map(|warden| WARDEN.get_or_init(|| warden))?,
+    };
+    warden.admit(command.writable.iter().map(|path| super::os_str(path).into()).collect());
     let plan = Plan {
         command,
         arguments: null_terminated(&command.arguments),
@@ -38,7 +48,7 @@ pub fn spawn(command: &CommandParts, stdio: &[OwnedFd; 3], ruleset: BorrowedFd) 
     let mut stack = [MaybeUninit::<u128>::uninit(); STACK_WORDS];
     let top = stack.as_mut_ptr_range().end.cast();
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: `CLONE_VFORK` suspends this process's only thread until the child has called `exec`
+    // SAFETY: `CLONE_VFORK` suspends this thread until the child has called `exec`
     // or exited, so the child has the stack and the plan to itself, and both outlive its use.
     let id = unsafe { libc::clone(child_main, top, flags, ptr::from_ref(&plan).cast_mut().cast()) };
     let child = Pid::from_raw(id.max(0)).ok_or_else(io::Error::last_os_error)?;
