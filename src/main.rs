@@ -36,5 +36,14 @@ fn main() -> ExitCode {
     let _tracing = piflow_engine::telemetry::otlp::enable(|problem| {
         terminal::complain!("warning: {}", terminal::plain(problem));
     });
-    Cli::parse().command.run().unwrap_or_else(error::CommandError::report).into()
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // It quotes the argument that it refuses.
+        let message = error.to_string();
+        if terminal::plain(&message) == message {
+            error.exit()
+        }
+        terminal::complain!("{}", terminal::plain(message.trim_end()));
+        std::process::exit(error.exit_code())
+    });
+    cli.command.run().unwrap_or_else(error::CommandError::report).into()
 }

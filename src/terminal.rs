@@ -5,9 +5,13 @@ use std::io::IsTerminal;
 
 /// `println!` that survives a closed pipe: a run must not die because its reader did.
 macro_rules! say {
+    () => {
+        $crate::terminal::say!("")
+    };
     ($($arg:tt)*) => {{
         use std::io::Write as _;
-        let _ = writeln!(std::io::stdout(), $($arg)*);
+        let line = format!($($arg)*);
+        let _ = writeln!(std::io::stdout(), "{}", $crate::terminal::printable(&line));
     }};
 }
 
@@ -63,6 +67,12 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 /// way keeps the text both harmless and valid.
 pub fn plain_json(json: &str) -> Cow<'_, str> {
     escape(json, |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+/// What is printed may hold our own colours, but none of the characters that JSON leaves as they
+/// are and a terminal acts on.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, |c| if c < ' ' { c.into() } else { plain_json(&c.to_string()).into() })
 }
 
 fn escape(text: &str, escaped: fn(char) -> String) -> Cow<'_, str> {

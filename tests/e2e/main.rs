@@ -20,6 +20,8 @@ mod gates;
 #[cfg(target_os = "linux")]
 mod jail;
 #[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
 mod monitor;
 #[cfg(target_os = "linux")]
 mod observing;
@@ -44,6 +46,8 @@ mod tools;
 mod traces;
 mod transforms;
 mod understanding;
+#[cfg(target_os = "linux")]
+mod untrusted;
 mod verdicts;
 #[cfg(target_os = "linux")]
 mod worktrees;

@@ -6,9 +6,44 @@ use serde_json::Value;
 
 use crate::text;
 
+/// A parsed value takes some hundred bytes, however short its text.
+const MOST_VALUES: usize = 5_000_000;
+/// Of a value that goes into the journal, which every reader of a run holds in memory.
+const LARGEST_RECORDED: usize = 16 << 20;
+
 /// Strict JSON, after a byte order mark if there is one.
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
-    serde_json::from_slice(text::without_mark(bytes).map_err(serde_json::Error::custom)?)
+    let bytes = text::without_mark(bytes).map_err(serde_json::Error::custom)?;
+    if bytes.len() > MOST_VALUES && count_values(bytes) > MOST_VALUES {
+        let problem = format!("it holds more than {MOST_VALUES} values, too many to examine");
+        return Err(serde_json::Error::custom(problem));
+    }
+    serde_json::from_slice(bytes)
+}
+
+/// Whether it is JSON, found out in constant memory however many values it holds.
+pub fn validate(bytes: &[u8]) -> Result<(), serde_json::Error> {
+    // Parsing names some mistakes better.
+    if bytes.len() <= MOST_VALUES {
+        return parse(bytes).map(drop);
+    }
+    let bytes = text::without_mark(bytes).map_err(serde_json::Error::custom)?;
+    let text = str::from_utf8(bytes).map_err(serde_json::Error::custom)?;
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop)
+}
+
+/// Counts what comes before a value, outside strings.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut is_quoted, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => drop(bytes.next()),
+            b',' | b'[' | b'{' if !is_quoted => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// Two-space indent, keys in their order, and a final newline.
@@ -51,6 +86,24 @@ pub fn is_too_deep(value: &Value) -> bool {
         }
     }
     exceeds(value, 101)
+}
+
+/// Refuses a value that the journal should not take.
+pub fn check_recordable(value: &Value) -> Result<(), String> {
+    if is_too_deep(value) {
+        return Err(format!("the value {TOO_DEEP}"));
+    }
+    if value.to_string().len() > LARGEST_RECORDED {
+        let limit = LARGEST_RECORDED >> 20;
+        return Err(format!("the value is larger than {limit} MiB; hand it on as a file"));
+    }
+    Ok(())
+}
+
+/// A count, however it is spelt: `1000`, `1000.0` or `1e3`.
+pub fn whole(value: &Value) -> Option<u64> {
+    let is_count = |number: &f64| *number >= 0.0 && number.fract() == 0.0;
+    value.as_u64().or_else(|| value.as_f64().filter(is_count).map(|number| number as u64))
 }
 
 /// Deep equality in which `1` and `1.0` are one number.

@@ -95,6 +95,13 @@ pub fn contains(folder: &str, path: &str) -> bool {
     below(folder, path).is_some()
 }
 
+/// The normalized `path` and then each folder above it, ending with the run folder or `/`.
+pub fn with_parents(path: &str) -> impl Iterator<Item = &str> {
+    let parents = path.rmatch_indices('/').map(|(slash, _)| &path[..slash.max(1)]);
+    let run_folder = (!path.is_empty() && contains("", path)).then_some("");
+    [path].into_iter().chain(parents).chain(run_folder)
+}
+
 pub fn overlap(a: &str, b: &str) -> bool {
     contains(a, b) || contains(b, a)
 }

@@ -17,7 +17,7 @@ pub(crate) const MASK: &str = "***";
 const SHORTEST: usize = 6;
 const SECRET_ENDINGS: [&str; 8] =
     ["APIKEY", "CREDENTIAL", "CREDENTIALS", "PASSPHRASE", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
-const SECRET_WORDS: [&str; 5] = ["AUTH", "COOKIE", "KEY", "PASS", "PAT"];
+const SECRET_WORDS: [&str; 6] = ["AUTH", "AUTHORIZATION", "COOKIE", "KEY", "PASS", "PAT"];
 
 /// Clones share their values.
 #[derive(Clone, Default)]
@@ -67,10 +67,14 @@ impl Secrets {
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let known = self.known();
-        if known.values.is_empty() || text.len() < SHORTEST || !known.matcher().is_match(text) {
+        if known.values.is_empty() || text.len() < SHORTEST {
             return Cow::Borrowed(text);
         }
-        Cow::Owned(known.matcher().replace_all(text, &vec![MASK; known.values.len()]))
+        let masked = match known.matcher().is_match(text) {
+            true => known.matcher().replace_all(text, &vec![MASK; known.values.len()]).into(),
+            false => Cow::Borrowed(text),
+        };
+        known.mask_cut_ones(&masked).map_or(masked, Cow::Owned)
     }
 
     /// Masks every string, keys included.
@@ -106,10 +110,22 @@ impl Secrets {
         MaskingWriter { secrets: self.clone(), inner, held: Vec::new() }
     }
 
-    fn add_variable(&self, name: &str, value: &str) {
+    /// Servers also repeat a token without the scheme before it, such as `Bearer`.
+    pub(crate) fn add_header(&self, name: &str, value: &str) {
+        if is_secret_name(name) {
+            self.add(value.rsplit(' ').find(|word| !word.is_empty()).unwrap_or(value));
+        }
+    }
+
+    pub(crate) fn add_variable(&self, name: &str, value: &str) {
         let is_for_collector = name.starts_with("OTEL_") && name.ends_with("_HEADERS");
         if is_for_collector || (is_secret_name(name) && !names_a_file(value)) {
             self.add(value);
+        }
+        if name.ends_with("_HEADERS") {
+            let headers =
+                value.split(['\n', ',']).filter_map(|header| header.split_once([':', '=']));
+            headers.for_each(|(name, value)| self.add_header(name.trim(), value));
         }
         url_passwords(value).for_each(|password| self.add(password));
     }
@@ -126,6 +142,19 @@ impl Known {
             builder.match_kind(MatchKind::LeftmostLongest);
             builder.build(&self.values).expect("secrets are far smaller than the matcher's limit")
         })
+    }
+
+    /// A message may quote only the start of a text, and the `…` may fall inside a secret.
+    fn mask_cut_ones(&self, text: &str) -> Option<String> {
+        let (mut masked, mut copied) = (String::new(), 0);
+        for (cut, _) in text.match_indices('…') {
+            let start = self.unfinished_from(&text.as_bytes()[..cut], copied);
+            if cut - start >= SHORTEST {
+                masked.extend([&text[copied..start], MASK]);
+                copied = cut;
+            }
+        }
+        (copied > 0).then(|| masked + &text[copied..])
     }
 
     /// Where the end of `bytes` starts to look like a secret that is not complete yet.

@@ -1,6 +1,6 @@
 //! Finds a skill's folder and reads the tools that its front matter asks for.
 
-use std::fs;
+use crate::files::{LARGEST_SETTINGS, read_at_most};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -30,7 +30,7 @@ pub fn find(reference: &str, workspace: &Path, home: &Path) -> Result<Option<Ski
     let by_id = libraries.iter().filter(|_| !reference.contains('/'));
     for folder in by_id.map(|library| library.join(reference)).chain([as_path]) {
         let file = folder.join(FILE);
-        let skill = match fs::read(&file) {
+        let skill = match read_at_most(&file, LARGEST_SETTINGS) {
             Ok(content) => read(folder, &content),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotADirectory => continue,
@@ -55,7 +55,7 @@ fn read(folder: PathBuf, content: &[u8]) -> Result<Skill, String> {
 /// Parses the one entry and not the whole front matter, whose descriptions are often not valid
 /// YAML (`description: Use when: …`).
 fn addresses(text: &str, key: &str) -> Result<Option<Vec<String>>, String> {
-    let mut lines = text.lines().map(str::trim_end);
+    let mut lines = text.trim_start().split(['\r', '\n']).map(str::trim_end);
     if lines.next() != Some("---") {
         return Ok(None);
     }
@@ -80,6 +80,8 @@ fn addresses(text: &str, key: &str) -> Result<Option<Vec<String>>, String> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -7,6 +7,10 @@ pub const FILE_BYTES: u64 = 4 << 20;
 pub const NESTING: usize = 64;
 /// Nodes in a plan, generated ones included.
 pub const NODES: usize = 50_000;
+/// The node files, prompts and edges of a plan, counted for each node that holds a copy.
+pub const PLAN_BYTES: usize = 256 << 20;
+/// What an edge counts towards that.
+pub const EDGE_BYTES: usize = 256;
 /// Bytes in a node's id, which names folders in the run's record.
 pub const ID_BYTES: usize = 200;
 /// Subworkflows within subworkflows.

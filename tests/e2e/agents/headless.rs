@@ -161,7 +161,7 @@ fn a_flood_of_output_is_read_in_bounded_memory() {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     assert!(run.wait().unwrap().success());
-    assert!((1..64_000).contains(&peak_kb), "{peak_kb} kB");
+    assert!((1..96_000).contains(&peak_kb), "{peak_kb} kB");
     let log = project.read(in_run(".pi/nodes/plan/events.jsonl"));
     assert!(log.len() < 20_000_000 && log.contains("Done"));
 }

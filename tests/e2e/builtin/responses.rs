@@ -35,6 +35,16 @@ fn retries_end_and_a_refusal_gets_none() {
 }
 
 #[test]
+fn a_refusal_that_ends_like_an_answer_is_none() {
+    let (project, model) = set_up(json!({}));
+    let choice = json!({"index": 0, "delta": {"refusal": "Not that."}, "finish_reason": "stop"});
+    let stream = format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [choice]}));
+    let refusal = Reply::status(200, stream).header("content-type", "text/event-stream");
+    model.on(TASK, [Reply::bash("echo half > plan.md"), refusal]);
+    project.run(&[]).exits(1).says("the model refused: Not that.");
+}
+
+#[test]
 fn a_stream_that_goes_quiet_is_a_stall() {
     let (project, model) = set_up(json!({}));
     model.always(TASK, Reply::text("Thinking").stalled());

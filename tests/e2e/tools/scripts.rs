@@ -20,6 +20,14 @@ fn arguments_become_flags_that_no_shell_reads() {
 }
 
 #[test]
+fn a_subcommand_cannot_be_an_option() {
+    let manifest =
+        json!({"exec": {"timeoutMs": 6e4}, "parameters": {"properties": {"subcommand": {}}}});
+    let outcome = call(&Bench::new(), "true", manifest, json!({"subcommand": "--eval"}));
+    mentions(&not_executed(outcome), &["cannot start with `-`"]);
+}
+
+#[test]
 fn json_input_arrives_on_stdin() {
     let arguments = json!({"topic": "tides\n", "depth": 9007199254740993_u64});
     let manifest = json!({"exec": {"input": "json"}});

@@ -154,6 +154,23 @@ impl Graph {
         self.iter().find(|(_, vertex)| &*vertex.id == id).map(|(node, _)| node)
     }
 
+    /// Whether it has the order that the scheduler relies on, and ids that can name folders. One
+    /// from a journal may have been written by anybody.
+    pub fn is_sound(&self) -> bool {
+        self.iter().all(|(node, vertex)| {
+            let before = &self.0[..node.index()];
+            let is_earlier = |other: &NodeIx| {
+                before.get(other.index()).is_some_and(|it| it.stage < vertex.stage)
+            };
+            let step = vertex.stage.checked_sub(before.last().map_or(0, |it| it.stage));
+            step.is_some_and(|step| step <= u32::from(!before.is_empty()))
+                && vertex.needs.iter().all(is_earlier)
+                && vertex.round.is_none_or(|it| it.after < node && it.replaces < node)
+                && !matches!(&*vertex.id, "" | "." | "..")
+                && !vertex.id.contains(|c: char| c == '/' || c.is_control())
+        })
+    }
+
     pub fn stage_count(&self) -> u32 {
         self.0.last().map_or(0, |vertex| vertex.stage + 1)
     }

@@ -76,7 +76,8 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
     match &record.event {
         Event::Opened { settings, graph } => {
             let earlier = pass.as_ref().map(|pass| &pass.graph);
-            let graph = graph.as_ref().or(earlier).ok_or(Unfounded("a graph"))?.clone();
+            let graph = graph.as_ref().or(earlier).filter(|graph| graph.is_sound());
+            let graph = graph.ok_or(Unfounded("a graph"))?.clone();
             history.open_pass(now);
             Ok(pass.insert(Pass::open(settings.clone(), graph, now)).dispatch())
         }

@@ -89,7 +89,7 @@ fn retry(vertex: &Vertex, attempt: &Attempt) -> Option<Retry> {
     let clean = attempt.ended_cleanly();
     // A conversation that describes files which were rolled back would mislead the agent.
     let feedback = vertex.retry.feedback.map(|session| if clean { session } else { Session::Cold });
-    (retries < vertex.retry.retries && !escalated).then_some(Retry {
+    (retries < vertex.retry.retries && !escalated).then(|| Retry {
         tries: Tries { retries: retries + 1, escalated },
         keep_files: clean && feedback.is_some(),
         feedback,

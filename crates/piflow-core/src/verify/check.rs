@@ -64,7 +64,8 @@ pub fn evaluate(
     schema_file: Option<&Value>,
 ) -> Result<(), String> {
     let content = content.ok_or(MISSING)?;
-    let parsed = || json::parse(content).map_err(|error| format!("not valid JSON: {error}"));
+    let invalid = |error| format!("not valid JSON: {error}");
+    let parsed = || json::parse(content).map_err(invalid);
     match test {
         Test::Exists => Ok(()),
         Test::NonEmpty(_) => evaluate_size(test, Some(clean_size(content) as u64)),
@@ -80,7 +81,7 @@ pub fn evaluate(
             let found = unix_lines(&text::decode(content)?).contains(&*unix_lines(marker));
             if found { Ok(()) } else { Err(format!("the text {marker:?} is not in the file")) }
         }
-        Test::JsonParses => parsed().map(drop),
+        Test::JsonParses => json::validate(content).map_err(invalid),
         Test::FieldPresent(path) => match field(&parsed()?, path)? {
             Value::Null => Err(format!("{} is null", named(path))),
             _ => Ok(()),
@@ -188,7 +189,7 @@ fn fenced_tail(text: &str, lang: &str, field: Option<&str>, least: u64) -> Resul
     if !block.closed {
         return Err(format!("{name} is never closed"));
     }
-    let value: Value = serde_json::from_str(block.content)
+    let value = json::parse(block.content.as_bytes())
         .map_err(|error| format!("{name} is not valid JSON: {error}"))?;
     let (name, counted) = match field {
         Some(field) => (format!("`{field}` in {name}"), value.get(field)),

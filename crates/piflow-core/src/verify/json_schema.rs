@@ -6,6 +6,8 @@ use crate::json;
 use crate::text::shorten;
 
 const MOST_VIOLATIONS: usize = 20;
+/// The library gathers every violation at once, so of a larger value only the first is sought.
+const LARGEST_LISTED: usize = 256 << 10;
 
 /// Draft 2020-12, unless its `$schema` names another.
 #[derive(Debug)]
@@ -18,6 +20,13 @@ impl Schema {
 
     /// The first violations, each with its place in the value. Empty when the value fits.
     pub fn violations(&self, value: &Value) -> Vec<String> {
+        match self.0.validate(value) {
+            Ok(()) => return Vec::new(),
+            Err(first) if value.to_string().len() > LARGEST_LISTED => {
+                return vec![describe(&first)];
+            }
+            Err(_) => {}
+        }
         let mut errors = self.0.iter_errors(value);
         let first = errors.by_ref().take(MOST_VIOLATIONS);
         let mut violations: Vec<_> = first.map(|error| describe(&error)).collect();

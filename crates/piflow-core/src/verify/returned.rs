@@ -46,7 +46,7 @@ pub fn find(final_text: &str) -> Option<Value> {
 
 impl Report {
     pub fn of(returned: &Value) -> Self {
-        let given = |key| returned.get(key).filter(|value: &&Value| !value.is_null());
+        let given = |key| entry(returned, key).filter(|value: &&Value| !value.is_null());
         let text = |value: &Value| render(value).into_owned();
         let status = match given("status").map(text) {
             None => SelfReport::Ok,
@@ -66,7 +66,7 @@ impl Report {
 /// The top-level entry by which a return or an artifact says "fail", such as `verdict: "FAIL"`.
 pub fn failing_verdict(value: &Value) -> Option<String> {
     VERDICT_KEYS.into_iter().find_map(|key| {
-        let said = value.get(key).filter(|it| it.is_string() || it.is_boolean())?;
+        let said = entry(value, key).filter(|it| it.is_string() || it.is_boolean())?;
         let text = render(said);
         let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let first = words.find(|word| !word.is_empty()).unwrap_or_default();
@@ -77,7 +77,7 @@ pub fn failing_verdict(value: &Value) -> Option<String> {
 }
 
 pub fn passing_verdict(value: &Value) -> bool {
-    value.get("verdict").and_then(Value::as_str).is_some_and(|word| is_among(word, &["pass"]))
+    entry(value, "verdict").and_then(Value::as_str).is_some_and(|word| is_among(word, &["pass"]))
 }
 
 /// The parameters of `submit_result`: the node's `return` schema, else those of a plain report.
@@ -110,6 +110,12 @@ pub fn submit_parameters(return_schema: Option<&Value>) -> Value {
     })
 }
 
+/// The value under `key`, in any letter case.
+fn entry<'v>(object: &'v Value, key: &str) -> Option<&'v Value> {
+    let mut entries = object.as_object()?.iter();
+    object.get(key).or_else(|| entries.find(|(name, _)| is_among(name, &[key])).map(|it| it.1))
+}
+
 fn is_among(word: &str, words: &[&str]) -> bool {
     words.iter().any(|known| known.eq_ignore_ascii_case(word.trim()))
 }
@@ -117,7 +123,7 @@ fn is_among(word: &str, words: &[&str]) -> bool {
 fn says_no(returned: &Value) -> bool {
     Report::of(returned).status != SelfReport::Ok
         || failing_verdict(returned).is_some()
-        || (returned.get("verdict").is_some() && !passing_verdict(returned))
+        || (entry(returned, "verdict").is_some() && !passing_verdict(returned))
 }
 
 fn read(text: &str) -> Option<Value> {
@@ -176,7 +182,7 @@ fn measure(text: &str) -> (usize, bool) {
     }
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     if let Some(Ok(value)) = values.next() {
-        return (values.byte_offset(), REPORT_KEYS.iter().any(|key| value.get(key).is_some()));
+        return (values.byte_offset(), REPORT_KEYS.iter().any(|key| entry(&value, key).is_some()));
     }
     let broken = &text[..broken_length(text)];
     (broken.len(), REPORT_KEYS.iter().any(|key| words_after(broken, key).next().is_some()))

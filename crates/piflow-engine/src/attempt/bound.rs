@@ -31,7 +31,18 @@ impl<'r> Bound<'r> {
         if !bound.state.is_empty() {
             let written = node.write_scope().chain(&node.contract.scratch).map(|text| &**text);
             let seeded = node.ops.seeds.iter().flat_map(|seed| [&*seed.from, &*seed.to]);
-            let mut paths = read_paths(node).chain(written).chain(seeded);
+            let schemas = node
+                .ops
+                .all_checks()
+                .filter_map(|check| check.schema_path())
+                .chain(&node.contract.schema);
+            let scripts = node
+                .agent()
+                .into_iter()
+                .flat_map(|it| it.tools.scripts.values().map(|it| &it.path));
+            let skill = node.agent().and_then(|agent| agent.skill.as_ref());
+            let loaded = schemas.chain(scripts).chain(skill).map(|text| &**text);
+            let mut paths = read_paths(node).chain(written).chain(seeded).chain(loaded);
             paths.try_for_each(|text| bound.check_stays_inside(text))?;
         }
         Ok(bound)
@@ -72,7 +83,7 @@ impl<'r> Bound<'r> {
         }
     }
 
-    fn bindings(&self) -> Bindings<'_> {
+    pub fn bindings(&self) -> Bindings<'_> {
         Bindings::new(&self.run.settings, &self.state)
     }
 

@@ -1,4 +1,4 @@
-//! A `run` op: one program in the node's jail, with its whole output kept in the record.
+//! A `run` op: one program in the node's jail, with its output kept in the record.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -6,7 +6,8 @@ use std::fs::File;
 use std::io::Write;
 
 use piflow_core::plan::{Command, Consequence, Program};
-use piflow_core::record::StepResult;
+use piflow_core::record::{FailureClass, StepResult};
+use piflow_core::shell;
 use piflow_core::text::shorten;
 
 use super::trial::Trial;
@@ -17,6 +18,8 @@ use crate::process::{Exit, Flow, Launch, Stream};
 
 /// How much of a failed command's output the next attempt is shown.
 const EVIDENCE_BYTES: usize = 12 * 1024;
+/// Of a longer output the record keeps this much and the end, so that no loop fills the disk.
+const LARGEST_LOG: usize = 64 << 20;
 const REASON_LINES: usize = 3;
 const REASON_CHARS: usize = 400;
 
@@ -33,11 +36,17 @@ impl Trial<'_> {
         result: &mut StepResult,
     ) -> Result<()> {
         let (secrets, stop, record) = (&self.bound.run.secrets, self.stop, self.record());
-        let launch = self.launch(command);
+        let launch = match self.launch(command) {
+            Ok(launch) => launch,
+            Err(issue) => {
+                self.break_off(FailureClass::Setup, format!("{}: {issue}", result.name));
+                return Ok(());
+            }
+        };
         let (cwd, shown) = (launch.cwd.clone(), shown(&launch));
         let log_name = format!("op-{}.log", position + 1);
         let log_path = record.join(&log_name);
-        let (mut log, mut written) = (None, Ok(()));
+        let (mut log, mut written, mut printed) = (None, Ok(()), 0);
         let (mut output, mut errors) = (Tail::default(), Tail::default());
 
         let Some(cell) = self.cell()? else { return Ok(()) };
@@ -52,12 +61,18 @@ impl Trial<'_> {
                 }
                 log.iter_mut().try_for_each(|log| log.write_all(bytes))
             };
-            if written.is_ok() {
+            if written.is_ok() && printed < LARGEST_LOG {
                 written = append();
             }
+            printed += bytes.len();
             if written.is_ok() { Flow::Continue } else { Flow::Stop }
         })?;
         written.at("write", &log_path)?;
+        let (output, errors) = (output.text(), errors.text());
+        if let Some(log) = log.as_mut().filter(|_| printed > LARGEST_LOG) {
+            write!(log, "…\n[Cut, as it printed {printed} bytes. They ended with:]\n…{output}")
+                .at("write", &log_path)?;
+        }
         result.log = log.is_some().then_some(log_name);
 
         let is_bare_name = matches!(&command.program, Program::Named(it) if !it.contains('/'));
@@ -80,7 +95,6 @@ impl Trial<'_> {
                 return Ok(());
             }
         };
-        let (output, errors) = (output.text(), errors.text());
         let (output, errors) = (secrets.mask(&output), secrets.mask(&errors));
         let denial = crate::jail::explain_denial(&output, cell.confinement(), &cwd);
         if !output.trim().is_empty() {
@@ -100,10 +114,21 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn launch(&self, command: &Command) -> Launch {
+    fn launch(&self, command: &Command) -> Result<Launch, String> {
         let bound = self.bound;
         let mut args: Vec<OsString> =
             command.args.iter().map(|arg| bound.text(arg).into()).collect();
+        let mut env = Vec::new();
+        let words: Vec<&str> = command.args.iter().map(|arg| &**arg).collect();
+        if let Program::Named(name) = &command.program
+            && let Some(position) = shell::script_position(&bound.text(name), &words)
+        {
+            let script = shell::resolve(words[position], &bound.bindings())?;
+            args[position] = script.text.into();
+            env.extend(
+                script.variables.into_iter().map(|(name, value)| (name.into(), value.into())),
+            );
+        }
         let program = match &command.program {
             Program::Named(name) => match bound.text(name) {
                 name if name.contains('/') => bound.absolute(&name).into(),
@@ -122,13 +147,14 @@ impl Trial<'_> {
         };
         let cwd =
             bound.absolute(&command.cwd.as_ref().map(|it| bound.text(it)).unwrap_or_default());
-        Launch {
+        Ok(Launch {
             program,
             args,
+            env,
             cwd: to_path(&cwd).into_owned(),
             deadline: Some(self.deadline),
             ..Launch::default()
-        }
+        })
     }
 
     fn result_file_reason(&mut self, command: &Command) -> Option<String> {

@@ -183,7 +183,14 @@ impl Trial<'_> {
         match outcome.ending {
             Ending::Finished => {
                 let found = || returned::find(outcome.final_text.as_deref()?);
-                self.attempt.returned = outcome.submitted.or_else(found);
+                let returned = outcome.submitted.or_else(found);
+                match returned.iter().try_for_each(piflow_core::json::check_recordable) {
+                    Ok(()) => self.attempt.returned = returned,
+                    Err(why) => self.break_off(
+                        FailureClass::QualityGap,
+                        format!("its return is refused: {why}"),
+                    ),
+                }
             }
             Ending::Failed { message, cause } => {
                 let class = match cause {

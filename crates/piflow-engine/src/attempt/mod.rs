@@ -4,6 +4,7 @@ mod bound;
 mod command;
 mod converse;
 pub(crate) mod key;
+mod patience;
 pub(crate) mod place;
 mod prompt;
 mod publish;

@@ -14,7 +14,7 @@ use super::watch::{survey, unjournalled};
 use crate::driver::Run;
 use crate::error::{At, Result};
 use crate::files::names::{parent, to_path};
-use crate::files::{first_link, stat};
+use crate::files::{LARGEST_EXAMINED, first_link, read_at_most, stat};
 use crate::folder::in_folder;
 
 /// Takes a node's earlier outputs out of the run folder. They stay in the store.
@@ -73,8 +73,8 @@ pub(super) fn fold(run: &Run, node: NodeIx, folded: &Folded) -> Result<Result<()
         return Ok(Err(format!("`{}` is not a file", folded.to)));
     };
     let path = to_path(&seen.path);
-    let content = match fold_into(&fs::read(&path).at("read", &path)?, &folded.into, &folded.value)
-    {
+    let target = read_at_most(&path, LARGEST_EXAMINED).map_err(|error| error.to_string());
+    let content = match target.and_then(|it| fold_into(&it, &folded.into, &folded.value)) {
         Ok(content) => content,
         Err(cause) => return Ok(Err(cause)),
     };

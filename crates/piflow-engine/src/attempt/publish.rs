@@ -38,6 +38,7 @@ impl Trial<'_> {
         let path = self.bound.text(&promote.path);
         let value =
             json::dotted(&source, &path).ok_or_else(|| format!("{place} has no `{path}`"))?;
+        json::check_recordable(value)?;
         Ok(Promoted {
             channel: promote.channel.clone(),
             reducer: promote.reducer,

@@ -1,27 +1,27 @@
 //! Where a node may go. The jail gets its grants from here, and the engine keeps to the same
 //! bounds when it reads and writes on the node's behalf.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use globset::{GlobBuilder, GlobMatcher};
 use piflow_core::plan::Program;
 use piflow_core::record::{Version, in_run};
-use piflow_core::scope::{self, Entry};
+use piflow_core::scope::{self, Entry, with_parents};
 
 use super::Bound;
 use super::bound::granted_reads;
 use crate::files::names::{parent, to_path, to_text};
-use crate::files::{first_link, stat};
+use crate::files::{LARGEST_EXAMINED, first_link, read_at_most, stat};
 use crate::folder::RECORD_FOLDER;
 use crate::jail::Confinement;
 
-/// The most that the engine reads into memory, for a check, a transform or a promote.
-const LARGEST_READ: u64 = 256 << 20;
 const MOST_LINKS: usize = 40;
 
 pub(super) struct Reach<'b> {
     bound: &'b Bound<'b>,
     reads: Vec<String>,
+    /// Sorted by path.
     pub writes: Vec<Writable>,
     pub scratch: Vec<Writable>,
 }
@@ -57,22 +57,23 @@ impl<'b> Reach<'b> {
             scratch: node.contract.scratch.iter().map(writable).collect::<Result<_, _>>()?,
         };
         let named: Vec<_> = reach.granted().map(|it| it.path.clone()).collect();
+        let entries: HashSet<&str> = named.iter().map(String::as_str).collect();
         let follow = |path: &String| {
             // What lies inside another entry is the node's to replace, so its links are its own.
-            let outer =
-                named.iter().filter(|it| scope::contains(it, path)).min_by_key(|it| it.len());
-            let outer = outer.unwrap_or(path);
+            let outer = with_parents(path).filter(|it| entries.contains(it)).last().unwrap_or(path);
             Ok(format!("{}{}", reach.follow(outer, Access::Write)?, &path[outer.len()..]))
         };
         let real = named.iter().map(follow).collect::<Result<Vec<_>, String>>()?;
+        let parents: HashSet<_> = real.iter().flat_map(|path| with_parents(path).skip(1)).collect();
         for (writable, path) in reach.writes.iter_mut().chain(&mut reach.scratch).zip(&real) {
             writable.path = path.clone();
-            let has_entries = real.iter().any(|it| it != path && scope::contains(path, it));
+            let has_entries = parents.contains(path.as_str());
             let is_folder = || has_entries || stat(path).is_some_and(|stat| stat.is_folder());
             if matches!(writable.shape, Shape::File) && is_folder() {
                 writable.shape = Shape::Folder;
             }
         }
+        reach.writes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(reach)
     }
 
@@ -82,20 +83,25 @@ impl<'b> Reach<'b> {
 
     /// The files that no granted folder covers, which have to exist before they can be granted.
     pub fn lone_files(&self) -> impl Iterator<Item = &str> {
-        let covers = |folder: &Writable, path: &str| {
+        let takes_files = |folder: &&Writable| {
             // A folder around the record is split into its entries, so it takes no new file.
             let is_split = scope::contains(&folder.path, &self.bound.run.settings.roots.run)
                 || folder.path == self.bound.run.settings.project();
-            !matches!(folder.shape, Shape::File) && !is_split && scope::contains(&folder.path, path)
+            !matches!(folder.shape, Shape::File) && !is_split
         };
+        let folders: HashSet<_> = self.granted().filter(takes_files).map(|it| &*it.path).collect();
         let files = self.granted().filter(|it| matches!(it.shape, Shape::File));
         files
             .map(|it| it.path.as_str())
-            .filter(move |path| !self.granted().any(|it| covers(it, path)))
+            .filter(move |path| !with_parents(path).any(|it| folders.contains(it)))
     }
 
     pub fn may_change(&self, path: &str) -> bool {
-        self.writes.iter().any(|writable| {
+        let entries_at = |place| {
+            let first = self.writes.partition_point(|it| it.path.as_str() < place);
+            self.writes[first..].iter().take_while(move |it| it.path == place)
+        };
+        with_parents(path).flat_map(entries_at).any(|writable| {
             match (scope::below(&writable.path, path), &writable.shape) {
                 (Some(rest), Shape::Glob(glob)) => {
                     to_path(rest).ancestors().any(|it| glob.is_match(it))
@@ -175,17 +181,11 @@ impl<'b> Reach<'b> {
     /// The content of a file; absent if there is none there.
     pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
         let real = self.follow(path, Access::Read)?;
-        let Some(stat) = stat(&real).filter(|stat| !stat.is_folder()) else { return Ok(None) };
-        if stat.bytes > LARGEST_READ {
-            let name = self.bound.run.key(path);
-            return Err(format!(
-                "`{name}` is over {} MiB, too large to examine",
-                LARGEST_READ >> 20
-            ));
+        if stat(&real).is_none_or(|stat| stat.is_folder()) {
+            return Ok(None);
         }
-        std::fs::read(to_path(&real))
-            .map(Some)
-            .map_err(|error| format!("cannot read {path}: {error}"))
+        let unreadable = |error| format!("cannot examine `{}`: {error}", self.bound.run.key(path));
+        read_at_most(&to_path(&real), LARGEST_EXAMINED).map(Some).map_err(unreadable)
     }
 
     pub fn read_json(&self, path: &str) -> Result<serde_json::Value, String> {

@@ -192,6 +192,7 @@ impl transform::Files for Desk<'_, '_> {
             let content = transform::fold_into(&self.read(to)?, into, &value)?;
             return self.write(to, content);
         }
+        piflow_core::json::check_recordable(&value)?;
         let folded = Folded { to: key, into: into.into(), value };
         let outcome = place::fold(trial.bound.run, trial.bound.index, &folded);
         self.engine(outcome)??;

@@ -1,7 +1,9 @@
 //! Looking at what the work left: artifacts, schema, sentinel, checks, the return and its verdict.
 
+use std::sync::Arc;
+
 use piflow_core::json_schema::Schema;
-use piflow_core::plan::{Check, Consequence, Severity, StepBody, VerdictRule};
+use piflow_core::plan::{Check, Consequence, Severity, StepBody, Test, VerdictRule};
 use piflow_core::record::{
     Artifact, AttemptKind, CheckResult, Files, SchemaViolation, entries_within,
 };
@@ -89,11 +91,15 @@ impl Trial<'_> {
         };
         let schema =
             check.schema_path().map(|it| self.reach.read_json(&self.bound.schema_path(it)));
-        check::evaluate(
-            &check.test,
-            self.reach.read(path)?.as_deref(),
-            schema.transpose()?.as_ref(),
-        )
+        let (test, content, schema) =
+            (check.test.clone(), self.reach.read(path)?, schema.transpose()?);
+        let evaluate = move || check::evaluate(&test, content.as_deref(), schema.as_ref());
+        match check.test {
+            Test::RegexPresent(_) | Test::RegexAbsent(_) | Test::JsonSchema(_) => {
+                self.with_patience(evaluate)
+            }
+            _ => evaluate(),
+        }
     }
 
     /// Its size, or why it does not count.
@@ -140,11 +146,14 @@ impl Trial<'_> {
 
     fn apply_schema(&mut self, artifacts: &[String]) {
         let Some(text) = &self.bound.node.contract.schema else { return };
-        let schema =
-            self.reach.read_json(&self.bound.schema_path(text)).and_then(|it| Schema::new(&it));
+        let schema = self
+            .reach
+            .read_json(&self.bound.schema_path(text))
+            .and_then(|it| Schema::new(&it))
+            .map(Arc::new);
         for path in artifacts {
             let errors = match (&schema, self.reach.read_json(path)) {
-                (Ok(schema), Ok(value)) => schema.violations(&value),
+                (Ok(schema), Ok(value)) => self.violations(Arc::clone(schema), value),
                 (Err(cause), _) => vec![format!("the schema is unusable: {cause}")],
                 (_, Err(cause)) => vec![cause],
             };
@@ -155,6 +164,10 @@ impl Trial<'_> {
                     .push(SchemaViolation { path: self.bound.run.key(path), errors });
             }
         }
+    }
+
+    fn violations(&self, schema: Arc<Schema>, value: Value) -> Vec<String> {
+        self.with_patience(move || Ok(schema.violations(&value))).unwrap_or_else(|why| vec![why])
     }
 
     fn check_sentinel(&self, path: &str) -> Option<CheckResult> {
@@ -184,8 +197,10 @@ impl Trial<'_> {
             return;
         };
         if let Some(schema) = &node.contract.return_schema {
-            self.attempt.return_schema_invalid =
-                Schema::new(schema).map_or_else(|cause| vec![cause], |it| it.violations(returned));
+            self.attempt.return_schema_invalid = Schema::new(schema).map_or_else(
+                |cause| vec![cause],
+                |it| self.violations(it.into(), returned.clone()),
+            );
         }
     }
 
@@ -195,10 +210,17 @@ impl Trial<'_> {
             return;
         }
         let returned = self.attempt.returned.clone().map(|value| ("its return".to_owned(), value));
-        let read = |path: &String| {
-            Some((format!("`{}`", self.bound.run.key(path)), self.reach.read_json(path).ok()?))
-        };
-        let written: Vec<_> = artifacts.iter().filter_map(read).collect();
+        let (mut written, mut unreadable) = (Vec::new(), None);
+        for path in artifacts {
+            match self.reach.read_json(path) {
+                Ok(value) => written.push((format!("`{}`", self.bound.run.key(path)), value)),
+                // It may hold a "fail", which must not get lost for a stray comma.
+                Err(why) if path.to_ascii_lowercase().ends_with(".json") => {
+                    unreadable = Some(format!("its verdict cannot be read: {why}"));
+                }
+                Err(_) => {}
+            }
+        }
         let failing = |(place, value): &(String, Value)| {
             let words =
                 ["critique", "reason", "summary"].iter().find_map(|key| value[key].as_str());
@@ -214,8 +236,9 @@ impl Trial<'_> {
         };
         let stated = written.iter().chain(&returned).find_map(failing);
         let is_veto = stated.is_some() && self.bound.node.agent().is_some();
-        let rejection =
-            stated.or_else(|| lacks_pass.then(|| "it gave no `verdict` of `pass`".into()));
+        let rejection = stated
+            .or(unreadable)
+            .or_else(|| lacks_pass.then(|| "it gave no `verdict` of `pass`".into()));
         for (place, value) in written.iter().chain(&returned) {
             self.findings.details.push(format!(
                 "{place} holds:\n\n{}",

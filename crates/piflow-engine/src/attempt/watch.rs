@@ -54,7 +54,10 @@ impl<'r> Watch<'r> {
         // A named path in the workspace counts even where git ignores it, so it stays a root.
         let outer = roots.clone();
         roots.retain(|key| {
-            !in_run(key) || !outer.iter().any(|it| it != key && scope::contains(it, key))
+            !in_run(key)
+                || !scope::with_parents(key)
+                    .skip(1)
+                    .any(|it| outer.binary_search_by_key(&it, String::as_str).is_ok())
         });
 
         let scratch = reach.scratch.iter().map(|it| run.key(&it.path)).collect();

@@ -17,6 +17,7 @@ use sha2::{Digest as _, Sha256};
 use super::{Flush, RunFolder, Snapshot, replace};
 use crate::clock;
 use crate::error::{At, EngineError, Result};
+use crate::files::{LARGEST_SETTINGS, read_at_most};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -261,7 +262,8 @@ impl Marker {
 
     /// A reply that is unreadable, unfit, or meant for another question is not one.
     pub fn waiting_reply(&self, folder: &RunFolder) -> Option<Reply> {
-        let content = json::parse(&fs::read(self.reply_path(folder)).ok()?).ok()?;
+        let content =
+            json::parse(&read_at_most(&self.reply_path(folder), LARGEST_SETTINGS).ok()?).ok()?;
         let reply: Reply = serde_json::from_value(content).ok()?;
         let fits = match (&reply.value, self.kind) {
             (Value::Bool(_), kind) => kind == QuestionKind::Confirm || self.approval,

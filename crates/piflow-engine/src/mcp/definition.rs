@@ -64,7 +64,7 @@ impl Definition {
         if fields.get("disabled") == Some(&Value::Bool(true)) {
             return Err(Mistake::new("disabled", "is true"));
         }
-        let startup = match fields.get("startupTimeoutMs").map(Value::as_u64) {
+        let startup = match fields.get("startupTimeoutMs").map(piflow_core::json::whole) {
             None => DEFAULT_STARTUP,
             Some(Some(millis)) => Duration::from_millis(millis),
             Some(None) => return Err(Mistake::new("startupTimeoutMs", "must be a whole number")),

@@ -87,7 +87,7 @@ impl Expander<'_> {
         guarded: bool,
     ) -> Result<Vec<(String, String)>, String> {
         let pair = |(key, value): &(String, String)| {
-            let value = self.text(value, guarded || names_credential(key), &[])?;
+            let value = self.text(value, guarded || secrets::is_secret_name(key), &[])?;
             self.note(key, &value);
             Ok((key.clone(), value))
         };
@@ -111,7 +111,7 @@ impl Expander<'_> {
 
     /// Finds a credential that is written out in the file, under a name or inside a URL.
     fn note(&self, name: &str, value: &str) {
-        if names_credential(name) {
+        if secrets::is_secret_name(name) {
             self.add_credential(value);
             // Servers also repeat a token without the scheme before it, such as `Bearer`.
             self.add_credential(value.split_once(' ').map_or(value, |(_, rest)| rest));
@@ -125,10 +125,6 @@ impl Expander<'_> {
             self.credentials.add(value);
         }
     }
-}
-
-fn names_credential(name: &str) -> bool {
-    name.eq_ignore_ascii_case("authorization") || secrets::is_secret_name(name)
 }
 
 /// Whether `value` has the long unbroken run of letters and digits that a generated key has.

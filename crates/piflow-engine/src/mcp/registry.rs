@@ -1,6 +1,5 @@
 //! The servers that the user has set up: the project's `.mcp.json`, then the home catalog.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +8,7 @@ use piflow_core::text;
 use serde_json::value::RawValue;
 
 use super::definition::{Definition, Trust};
+use crate::files::{LARGEST_SETTINGS, read_at_most};
 use crate::tools::suggest;
 use crate::variables::Syntax;
 
@@ -72,7 +72,7 @@ impl Registry {
 
     fn sources(&self) -> impl Iterator<Item = Result<Source<'_>, String>> {
         self.files.iter().filter_map(|(path, layout)| {
-            let text = match fs::read(path) {
+            let text = match read_at_most(path, LARGEST_SETTINGS) {
                 Ok(content) => text::decode(&content).map(String::from).map_err(String::from),
                 Err(error) if error.kind() == ErrorKind::NotFound => return None,
                 Err(error) => Err(error.to_string()),
@@ -136,6 +136,8 @@ fn members(object: &RawValue) -> Option<Members<'_>> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::super::definition::Transport;
     use super::*;
 

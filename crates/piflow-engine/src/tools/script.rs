@@ -1,6 +1,5 @@
 //! A tool that is a folder with a `tool.json`: one jailed process for each call.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::call::{Limit, MAX_RESULT_BYTES, Outcome, Output, named_arguments};
 use super::{Host, Tail};
+use crate::files::{LARGEST_SETTINGS, read_at_most};
 use crate::jail;
 use crate::process::{Exit, Flow, Launch, Stream};
 
@@ -51,7 +51,7 @@ struct Exec {
     #[serde(default)]
     argv: Vec<String>,
     input: Option<Input>,
-    timeout_ms: Option<u64>,
+    timeout_ms: Option<Value>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -70,7 +70,8 @@ impl Script {
         let read = || {
             // The jail grants nothing through a link.
             let folder = &folder.canonicalize().map_err(|error| error.to_string())?;
-            let content = fs::read(&file).map_err(|error| error.to_string())?;
+            let content =
+                read_at_most(&file, LARGEST_SETTINGS).map_err(|error| error.to_string())?;
             let manifest = json::parse(&content).map_err(|error| error.to_string())?;
             let manifest = serde_path_to_error::deserialize(manifest);
             Self::new(manifest.map_err(|error| error.to_string())?, folder, name)
@@ -104,7 +105,9 @@ impl Script {
             reads.extend(Some(PathBuf::from(&script)).filter(|path| path.is_file()));
         }
         let input = exec.input.or(input).unwrap_or(Input::Flags);
-        let timeout = Duration::from_millis(exec.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
+        let timeout = exec.timeout_ms.as_ref().map_or(Some(DEFAULT_TIMEOUT_MS), json::whole);
+        let timeout =
+            Duration::from_millis(timeout.ok_or("exec.timeoutMs must be a whole number")?);
         Ok(Self {
             name,
             description,
@@ -136,6 +139,9 @@ impl Script {
         let arguments = named_arguments(arguments)?;
         let mut args = self.leading_args.clone();
         if let Input::Flags = self.input {
+            if arguments.get(SUBCOMMAND).is_some_and(|word| token::render(word).starts_with('-')) {
+                return Err(format!("the `{SUBCOMMAND}` of {} cannot start with `-`", self.name));
+            }
             args.extend(flags(&arguments, self.parameters["properties"].get(SUBCOMMAND).is_some()));
         }
         let arguments = Value::Object(arguments);

@@ -71,6 +71,7 @@ impl Views {
             self.state_is_current &= vertex.promotes.is_empty() && vertex.question.is_none();
         }
         let mut run = RunReport::of(state, true);
+        run.mask_error(&self.secrets);
         for node in pass.selected() {
             let text = self.nodes[node.index()].get_or_insert_with(|| {
                 let text = masked(&NodeReport::of(state, node), &self.secrets);

@@ -152,6 +152,12 @@ pub fn node_status(state: &State, node: NodeIx) -> Status {
 }
 
 impl<N> RunReport<N> {
+    pub(super) fn mask_error(&mut self, secrets: &crate::secrets::Secrets) {
+        if let Some(error) = &mut self.error {
+            error.message = secrets.mask(&error.message).into_owned();
+        }
+    }
+
     /// Without its nodes.
     pub fn of(state: &State, is_driven: bool) -> Self {
         let pass = state.pass();

@@ -27,7 +27,7 @@ const EXCERPT_BYTES: usize = 2_000;
 #[derive(Debug)]
 pub struct Source {
     pub path: PathBuf,
-    /// Without a byte order mark, and with `\n` for each CRLF.
+    /// Without a byte order mark, and with `\n` for each CRLF or CR.
     pub text: String,
 }
 
@@ -85,7 +85,8 @@ impl Source {
             return Err(ReadError::TooLarge);
         }
         let text = str::from_utf8(bytes).map_err(|_| ReadError::NotUtf8)?;
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+        let text =
+            text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n").replace('\r', "\n");
         Ok(Rc::new(Self { path: path.into(), text }))
     }
 

@@ -21,6 +21,8 @@ pub struct Compiler<'a> {
     pub root: PathBuf,
     pub diagnostics: Diagnostics,
     pub ids: Ids,
+    /// What counts towards [`limits::PLAN_BYTES`] so far.
+    bytes: usize,
     /// The templates that are being compiled, outermost first.
     pub open_templates: Vec<PathBuf>,
     /// The channels that elided nodes would have promoted, with a node's label for each.
@@ -39,6 +41,7 @@ impl<'a> Compiler<'a> {
             root,
             diagnostics: Diagnostics::default(),
             ids: Ids::default(),
+            bytes: 0,
             elided_channels: HashMap::new(),
             servers: servers::Pool::default(),
             presets: HashMap::new(),
@@ -56,6 +59,21 @@ impl<'a> Compiler<'a> {
                 .help("allow fewer rounds or candidates, or split the workflow");
         }
         fits
+    }
+
+    /// Whether the plan may grow by so many bytes. Once it may not, it never may.
+    pub fn may_grow(&mut self, bytes: usize, place: impl Into<Place>) -> bool {
+        let was_full = self.is_full();
+        self.bytes = self.bytes.saturating_add(bytes);
+        if self.is_full() && !was_full {
+            let message = format!("the plan would be larger than {} MiB", limits::PLAN_BYTES >> 20);
+            self.diagnostics.report(Code::Limit, place, message).help("each round, candidate and subworkflow copies its nodes; allow fewer, or move long prompts to files");
+        }
+        !self.is_full()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes > limits::PLAN_BYTES
     }
 
     /// A JSON file that need not exist. `Err` means that it is unusable, which has been reported.
@@ -84,11 +102,4 @@ impl<'a> Compiler<'a> {
 /// Whether `text` depends on state or arguments, so that only a run knows its value.
 pub fn varies(text: &str) -> bool {
     token::tokens(text).any(|it| matches!(it, token::Token::State(_) | token::Token::Arg(_)))
-}
-
-/// The normalized `path` and then each folder above it, ending with the run folder or `/`.
-pub fn with_parents(path: &str) -> impl Iterator<Item = &str> {
-    let parents = path.rmatch_indices('/').map(|(slash, _)| &path[..slash.max(1)]);
-    let run_folder = (!path.is_empty() && scope::contains("", path)).then_some("");
-    [path].into_iter().chain(parents).chain(run_folder)
 }

@@ -9,6 +9,7 @@ use piflow_core::scope;
 use piflow_core::token::Text;
 
 use super::authoring::{Fusion, Subworkflow};
+use super::compiler::Compiler;
 use super::names::Ids;
 use crate::diagnostic::{Code, Diagnostics};
 use crate::limits;
@@ -112,6 +113,12 @@ impl Draft {
         }
     }
 
+    /// What a copy counts towards [`limits::PLAN_BYTES`].
+    pub fn bytes(&self) -> usize {
+        let prompt = self.node.agent().map_or(0, |agent| agent.prompt.len());
+        self.file.source.text.len() + prompt + self.needs.len() * limits::EDGE_BYTES
+    }
+
     pub fn label(&self) -> &str {
         &self.node.label
     }
@@ -164,15 +171,18 @@ impl Graph {
     }
 
     /// Removes nodes. Whoever needed one needs what it needed.
-    pub fn dissolve(&mut self, nodes: impl Iterator<Item = usize>) {
+    pub fn dissolve(&mut self, nodes: impl Iterator<Item = usize>, compiler: &mut Compiler<'_>) {
         let gone: BTreeSet<usize> = nodes.collect();
         if gone.is_empty() {
             return;
         }
         for index in self.upstream_first() {
             let lost: Vec<usize> = self[index].needs.intersection(&gone).copied().collect();
-            let inherited: Vec<usize> =
+            let inherited: BTreeSet<usize> =
                 lost.iter().flat_map(|&need| &self[need].needs).copied().collect();
+            if !compiler.may_grow(inherited.len() * limits::EDGE_BYTES, self[index].at()) {
+                break;
+            }
             self[index].needs.extend(inherited);
             self[index].needs.retain(|need| !gone.contains(need));
         }

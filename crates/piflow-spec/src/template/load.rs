@@ -32,6 +32,9 @@ pub struct NodeFolder {
 }
 
 pub fn template(folder: &Path, compiler: &mut Compiler<'_>) -> Option<Template> {
+    if compiler.is_full() {
+        return None;
+    }
     let meta_path = folder.join("meta.json");
     let node_folders = node_folders(folder);
     if node_folders.is_empty() && !meta_path.exists() {
@@ -56,7 +59,11 @@ pub fn template(folder: &Path, compiler: &mut Compiler<'_>) -> Option<Template> 
     let stand_ins = || json!({"id": "?", "name": "?", "description": ""});
     let help = "create it with `id`, `name` and `description`";
     let (meta, meta_file) = read(&meta_path, help, stand_ins, &mut compiler.diagnostics);
-    let nodes = node_folders.into_iter().map(|folder| node(folder, compiler)).collect();
+    let load = |folder| {
+        let node = node(folder, compiler);
+        compiler.may_grow(node.file.source.text.len(), &*node.folder).then_some(node)
+    };
+    let nodes = node_folders.into_iter().map(load).collect::<Option<_>>()?;
     Some(Template { folder: folder.into(), meta: meta.unwrap_or_default(), meta_file, nodes })
 }
 

@@ -62,6 +62,9 @@ fn build(compiler: &mut Compiler<'_>) -> Option<(Plan, Outline)> {
     let outline = Outline::of(&template, &graph);
     expand(&mut graph, &profile, compiler);
 
+    if compiler.is_full() {
+        return None;
+    }
     checks::state::check(&graph, compiler);
     checks::scopes::check_writes(&graph, compiler);
     checks::schemas::check(&graph, compiler);
@@ -106,5 +109,5 @@ fn expand(graph: &mut Graph, profile: &Profile, compiler: &mut Compiler<'_>) {
     passes::judges::add(graph, compiler);
     passes::fusion::expand(graph, compiler);
     let replaced = passes::subworkflow::splice(graph, children);
-    graph.dissolve(elided.into_iter().chain(replaced));
+    graph.dissolve(elided.into_iter().chain(replaced), compiler);
 }

@@ -11,6 +11,8 @@ const STEPS_PER_BYTE: usize = 64;
 #[derive(Debug)]
 pub struct Pattern {
     regex: Regex,
+    /// The same for an engine that never backtracks, where only `\b` kept `regex` from using it.
+    linear: Option<regex::Regex>,
     seeks_carriage_return: bool,
 }
 
@@ -19,11 +21,16 @@ impl Pattern {
     pub fn new(js: &str) -> Result<Self, String> {
         let translated = translate::translate(js)?;
         let regex = build(&translated.source, BASE_STEPS)?;
-        Ok(Self { regex, seeks_carriage_return: translated.seeks_carriage_return })
+        let linear = translate::with_plain_boundaries(&translated.source)
+            .and_then(|it| regex::Regex::new(&it).ok());
+        Ok(Self { regex, linear, seeks_carriage_return: translated.seeks_carriage_return })
     }
 
     /// Where the first match starts, or why the search gave up.
     pub fn find(&self, text: &str) -> Result<Option<usize>, String> {
+        if let Some(linear) = &self.linear {
+            return Ok(linear.find(text).map(|found| found.start()));
+        }
         let search = |regex: &Regex| regex.find(text).map(|found| found.map(|it| it.start()));
         // The limit is fixed when a regex is built, so only a search that hits it pays for another.
         search(&self.regex).or_else(|_| {
@@ -108,6 +115,7 @@ mod tests {
         assert!(runaway.find(&format!("{}b", "a".repeat(60))).is_err());
         let text = format!("{}TODO", "some words ".repeat(100_000));
         assert_eq!(Pattern::new(r"\bTODO\b").unwrap().find(&text), Ok(Some(text.len() - 4)));
+        assert_eq!(Pattern::new(r"\bwords\b[\s\S]*DONE").unwrap().find(&text), Ok(None));
     }
 
     proptest! {

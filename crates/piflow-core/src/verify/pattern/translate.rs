@@ -22,6 +22,13 @@ pub fn translate(js: &str) -> Result<Translated, String> {
     Ok(Translated { source: done.out, seeks_carriage_return: done.seeks_carriage_return })
 }
 
+/// A translation that has a `\b`, written for the `regex` crate. That refuses one with any other
+/// look-around, or with a reference.
+pub fn with_plain_boundaries(source: &str) -> Option<String> {
+    let spelt_out = boundary('!', '=');
+    source.contains(&spelt_out).then(|| source.replace(&spelt_out, r"(?-u:\b)"))
+}
+
 struct Translator<'a> {
     rest: &'a str,
     out: String,

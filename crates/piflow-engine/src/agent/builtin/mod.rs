@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::conversation::Conversation;
 use self::events::Events;
 use self::model::{Client, Failure, Response, Trouble};
-pub use self::model::{Model, choose_model};
+pub use self::model::{Fragments, Model, choose_model};
 use self::tools::Tools;
 pub use self::tools::{own_tool, use_file_tool};
 use super::programs::PiConfig;

@@ -5,6 +5,7 @@
 mod conversations;
 mod login;
 
+use crate::files::{LARGEST_SETTINGS, read_at_most};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -63,7 +64,7 @@ pub fn user_folder(moved_by: &str, in_home: &str) -> PathBuf {
 
 /// The text of one of the user's settings files; empty if there is none.
 pub fn read_text(path: &Path) -> Result<String, String> {
-    match fs::read(path) {
+    match read_at_most(path, LARGEST_SETTINGS) {
         Ok(bytes) => text::decode(&bytes).map(Into::into).map_err(|why| unreadable(path, why)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         Err(error) => Err(unreadable(path, error)),

@@ -84,6 +84,8 @@ impl Program for ClaudeCode {
         setup.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         // Otherwise the bridge's tools may be hidden behind a search tool.
         setup.set("ENABLE_TOOL_SEARCH", "false");
+        // It gives up on a tool after half an hour of silence, though the node may have longer.
+        setup.set("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", "0");
         setup.write("settings.json", pick(&settings, &["model", "effortLevel"]))?;
         if let Some(server) = setup.mcp_server()? {
             setup.write(MCP_FILE, json!({"mcpServers": {SERVER: server}}))?;

@@ -206,6 +206,9 @@ fn lend_key(name: &str, provider: &Value, user: &Path, setup: &mut Setup) -> Res
         .chain([&provider["env_key"]])
         .filter_map(Value::as_str)
         .for_each(|it| setup.pass_key(it));
+    for (name, value) in provider["http_headers"].as_object().into_iter().flatten() {
+        setup.call.secrets.add_header(name, value.as_str().unwrap_or_default());
+    }
     if let Some(token) = provider["experimental_bearer_token"].as_str() {
         setup.call.secrets.add(token);
     }

@@ -10,7 +10,6 @@ use super::{Facts, Invocation};
 use crate::agent::bridge::Bridge;
 use crate::agent::home::{self, Login, LoginFormat};
 use crate::agent::{AgentError, Call, Setback, failed_to};
-use crate::secrets::is_secret_name;
 
 pub struct Setup<'a> {
     pub invocation: &'a Invocation<'a>,
@@ -38,8 +37,8 @@ impl<'a> Setup<'a> {
     pub fn set(&mut self, name: &str, value: &str) {
         if name.ends_with("_FILE") || name.ends_with("_CREDENTIALS") {
             self.reads.extend(Some(PathBuf::from(value)).filter(|path| path.is_absolute()));
-        } else if is_secret_name(name) {
-            self.call.secrets.add(value);
+        } else {
+            self.call.secrets.add_variable(name, value);
         }
         self.env.insert(name.into(), value.into());
     }

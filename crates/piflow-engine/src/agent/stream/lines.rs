@@ -1,5 +1,10 @@
 //! Splits a stream at line feeds, in bounded memory.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
 /// Several times the largest event that an agent is known to print.
 pub const MAX_LINE_BYTES: usize = 8 << 20;
 
@@ -13,6 +18,25 @@ pub struct Line<'a> {
     /// All of it, unless `length` is over [`MAX_LINE_BYTES`].
     pub start: &'a [u8],
     pub length: usize,
+}
+
+impl Line<'_> {
+    /// JavaScript can cut a string inside a character and print the half as an escape, which our
+    /// parser refuses. The event still counts.
+    pub fn event(&self) -> Option<Value> {
+        static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+            let escape = r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.";
+            Regex::new(escape).expect("the pattern is a constant")
+        });
+        if !self.start.trim_ascii_start().starts_with(b"{") {
+            return None;
+        }
+        serde_json::from_slice(self.start).ok().or_else(|| {
+            let mend = |it: &Captures| it.get(1).map_or(&it[0], |_| "\u{fffd}").to_owned();
+            serde_json::from_str(&ESCAPE.replace_all(&String::from_utf8_lossy(self.start), mend))
+                .ok()
+        })
+    }
 }
 
 impl Lines {

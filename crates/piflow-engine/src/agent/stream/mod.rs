@@ -12,7 +12,8 @@ use jiff::tz::TimeZone;
 use piflow_core::usage::Usage;
 use serde_json::{Value, json};
 
-use self::lines::{Line, Lines, MAX_LINE_BYTES};
+pub use self::lines::Lines;
+use self::lines::{Line, MAX_LINE_BYTES};
 pub use self::log::{Log, abridge_result, clip};
 pub use self::repeats::Repeats;
 use super::home::Login;
@@ -113,9 +114,7 @@ impl Reader<'_> {
     fn read_stdout(&mut self, line: &Line) {
         if line.length > MAX_LINE_BYTES {
             self.skipped = Some(line.length);
-        } else if line.start.trim_ascii_start().starts_with(b"{")
-            && let Ok(event) = serde_json::from_slice(line.start)
-        {
+        } else if let Some(event) = line.event() {
             return self.read_event(event);
         }
         if self.has_room_for(line) {

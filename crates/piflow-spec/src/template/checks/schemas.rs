@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use piflow_core::json_schema::Schema;
 use piflow_core::plan::{Check, StepBody};
+use piflow_core::scope::with_parents;
 use piflow_core::scope::{self, Entry};
 use piflow_core::token::{self, Text, Token};
 
 use crate::diagnostic::Code;
 use crate::source::{Document, Place, Source};
-use crate::template::compiler::{Compiler, varies, with_parents};
+use crate::template::compiler::{Compiler, varies};
 use crate::template::graph::{Draft, Graph};
 
 pub fn check(graph: &Graph, compiler: &mut Compiler<'_>) {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use piflow_core::scope::with_parents;
 use piflow_core::scope::{self, Entry};
 use piflow_core::token::{self, Token};
 
 use super::schemas::transform_targets;
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Cursor;
-use crate::template::compiler::{Compiler, with_parents};
+use crate::template::compiler::Compiler;
 use crate::template::graph::{Damage, Draft, Graph};
 
 /// Under the workspace, besides the template.

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
+use piflow_core::scope::with_parents;
 use piflow_core::scope::{self, Entry};
 
 use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Cursor;
-use crate::template::compiler::{Compiler, varies, with_parents};
+use crate::template::compiler::{Compiler, varies};
 use crate::template::graph::{Damage, Draft, Graph, paths};
 use crate::template::order::Query;
 

@@ -47,8 +47,14 @@ impl Lowering<'_, '_> {
     }
 
     fn prose(&mut self, prompt: &Prompt) -> String {
+        if self.compiler.is_full() {
+            return String::new();
+        }
         match Source::read(&self.draft.node.origin.folder.join(&*prompt.file)) {
-            Ok(source) => self.draft.prose.insert(source).text.clone(),
+            Ok(source) => {
+                self.compiler.may_grow(source.text.len(), self.at.key("prompt"));
+                self.draft.prose.insert(source).text.clone()
+            }
             Err(error) => {
                 let (at, what) = (self.at.key("prompt").key("file"), format!("`{}`", prompt.file));
                 let help = "write the node's task in that file, beside its `node.json`";
@@ -64,7 +70,11 @@ impl Lowering<'_, '_> {
         let home = &compiler.options.home;
         let error =
             match compiler.presets.entry(id.0.clone()).or_insert_with(|| preset::find(id, home)) {
-                Ok(preset) => return Some(preset.role.clone()).filter(|role| !role.is_empty()),
+                Ok(preset) => {
+                    let role = preset.role.clone();
+                    let fits = compiler.may_grow(role.len(), self.at.key("agentType"));
+                    return (fits && !role.is_empty()).then_some(role);
+                }
                 Err(error) => error,
             };
         let at = self.at.key("agentType");

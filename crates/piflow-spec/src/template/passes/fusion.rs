@@ -99,7 +99,9 @@ fn models(
             .report(Code::MissingKey, at, "`moa` needs a `panel`")
             .help("list a tier or model for each candidate, here or in the home's `fusion.json`");
     }
-    if !compiler.has_room(count, at) {
+    if !compiler.has_room(count, at)
+        || !compiler.may_grow(count * (draft.bytes() + agent.prompt.len()), at)
+    {
         return Vec::new();
     }
     match fusion.mode {

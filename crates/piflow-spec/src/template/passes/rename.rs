@@ -8,12 +8,13 @@ use std::convert::Infallible;
 use piflow_core::plan::{
     Node, Program, SchemaSource, StepBody, Test, Transform, Work, answer_channel,
 };
+use piflow_core::scope::with_parents;
 use piflow_core::scope::{self, Entry};
 use piflow_core::token::{self, Text, Token};
 
 use super::judges::for_prompt;
 use crate::diagnostic::Code;
-use crate::template::compiler::{Compiler, with_parents};
+use crate::template::compiler::Compiler;
 use crate::template::graph::{self, Draft, Graph};
 
 #[derive(Default)]
@@ -55,6 +56,12 @@ impl Renaming {
         renaming.add_answers(parent, child);
         if has_twin && !spec.outputs.is_empty() {
             renaming.keep_private(parent, child);
+        }
+        // Each level of nesting copies every prompt once more.
+        let bytes = child.iter().map(Draft::bytes).sum();
+        let is_empty = renaming.paths.is_empty() && renaming.tokens.is_empty();
+        if is_empty || !compiler.may_grow(bytes, parent.at()) {
+            return Vec::new();
         }
         let outputs = entries.iter().filter(|(side, ..)| *side == "outputs").map(|it| &it.1);
         renaming.rewrite(child, &outputs.cloned().collect());

@@ -37,7 +37,11 @@ pub fn unroll(graph: &mut Graph, compiler: &mut Compiler<'_>) {
         let this = &mut loops[position];
         this.members.extend(members);
         let clones = this.members.len().saturating_mul(this.reroute.rounds as usize - 1);
-        if !compiler.has_room(clones, &this.reroute.place) {
+        let round: usize = this.members.iter().map(|&member| unroller.graph[member].bytes()).sum();
+        let bytes = round.saturating_mul(this.reroute.rounds as usize - 1);
+        if !compiler.has_room(clones, &this.reroute.place)
+            || !compiler.may_grow(bytes, &this.reroute.place)
+        {
             break;
         }
         unroller.unroll(this, compiler);

@@ -39,6 +39,11 @@ pub fn load(graph: &mut Graph, compiler: &mut Compiler<'_>) -> Vec<(usize, Graph
         let mut child = lower_and_check(&template, &Profile::default(), Some(stand_in), compiler);
         expand(&mut child, &Profile::default(), compiler);
         compiler.open_templates.pop();
+        let roots = child.iter().filter(|draft| draft.needs.is_empty()).count();
+        if !compiler.may_grow(roots * stand_in.needs.len() * limits::EDGE_BYTES, stand_in.at()) {
+            stand_in.damage = stand_in.damage.max(Damage::Body);
+            continue;
+        }
         let inputs = Renaming::apply(stand_in, &mut child, uses[folder] > 1, compiler);
         check_declared(stand_in, &child, &read, compiler);
         stand_in_for(stand_in, &child);

@@ -52,8 +52,7 @@ impl Client {
         http::headers(
             headers.iter().cloned().chain(key.clone().map(|key| ("key".into(), key))).collect(),
         )?;
-        let secret =
-            headers.iter().filter(|(name, _)| name == "authorization" || is_secret_name(name));
+        let secret = headers.iter().filter(|(name, _)| is_secret_name(name));
         let credentials = Secrets::default();
         for value in key.iter().chain(secret.map(|(_, value)| value)) {
             if !crate::agent::home::is_placeholder(value) {
@@ -98,6 +97,10 @@ impl Client {
 
         let usage = self.usage(end.captured_usage, &fragments.usage);
         let model = fragments.model.take().unwrap_or_else(|| self.model.id.clone());
+        if !fragments.refusal.is_empty() {
+            let failure = lasting(format!("the model refused: {}", fragments.refusal));
+            return Err(Failure { spent: Some(usage), ..failure });
+        }
         let mut parts = end.captured_content.unwrap_or_default().into_parts();
         parts.extend(fragments.into_parts());
         let thinking = end.captured_reasoning_content.unwrap_or_default();

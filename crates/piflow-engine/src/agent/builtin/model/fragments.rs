@@ -15,6 +15,8 @@ pub struct Fragments {
     pub model: Option<String>,
     /// As chat completions report it.
     pub usage: Value,
+    /// OpenAI's two APIs send it apart from the text, and end as if all were well.
+    pub refusal: String,
     calls: Vec<PartialCall>,
     reasoning: String,
     reasoning_details: Vec<Value>,
@@ -41,6 +43,10 @@ impl Fragments {
             self.usage = frame["usage"].clone();
         }
         let delta = &frame["choices"][0]["delta"];
+        let is_refusal = frame["type"] == "response.refusal.delta";
+        self.refusal += if is_refusal { &frame["delta"] } else { &delta["refusal"] }
+            .as_str()
+            .unwrap_or_default();
         self.reasoning += delta["reasoning_content"].as_str().unwrap_or_default();
         items(&delta["tool_calls"]).iter().for_each(|piece| self.take_call(piece));
         items(&delta["reasoning_details"]).iter().for_each(|piece| self.take_detail(piece));

@@ -11,6 +11,7 @@ use piflow_core::usage::Usage;
 pub use self::catalog::{Model, choose_model};
 pub use self::client::Client;
 pub use self::failure::{Failure, Trouble, cause_after};
+pub use self::fragments::Fragments;
 
 /// A response that arrived whole and ended by the model's own choice.
 pub struct Response {
