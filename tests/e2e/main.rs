@@ -16,6 +16,7 @@ mod examples;
 mod file_checks;
 #[cfg(target_os = "linux")]
 mod flows;
+mod fuzzing;
 mod gates;
 #[cfg(target_os = "linux")]
 mod jail;

@@ -9,6 +9,7 @@ mod checkup;
 mod failure;
 mod home;
 mod programs;
+mod rehearsal;
 mod routing;
 mod stream;
 pub mod transcript;
@@ -25,6 +26,8 @@ pub use self::bridge::relay_main;
 pub(crate) use self::checkup::checkup;
 use self::home::{Conversations, PrivateFolder};
 use self::programs::{Invocation, Program, Setup};
+#[doc(hidden)]
+pub use self::rehearsal::rehearse;
 pub use self::routing::{Defaults, Route, RouteError, Router, Tiers, TiersError};
 use self::stream::Watch;
 use crate::process::{Cell, Launch, ProcessError, StopSignal};

@@ -1,0 +1,24 @@
+//! The fuzz targets on their seeds, among which is every input that once broke one.
+
+#[path = "../../fuzz/src/lib.rs"]
+mod targets;
+
+#[test]
+fn every_seed_passes_its_target() {
+    let targets = [
+        ("events", targets::events as fn(&[u8])),
+        ("flags", targets::flags),
+        ("journal", targets::journal),
+        ("patterns", targets::patterns),
+        ("replies", targets::replies),
+        ("sources", targets::sources),
+        ("tokens", targets::tokens),
+    ];
+    for (name, target) in targets {
+        let folder = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
+        for seed in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            println!("{}", seed.display());
+            target(&std::fs::read(seed).unwrap());
+        }
+    }
+}
