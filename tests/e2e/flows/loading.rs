@@ -144,3 +144,31 @@ fn tools_are_listed_with_their_arguments() {
     flows.piflowctl(&["tools"]).exits(1).says("no database").says("skill.note");
     flows.piflowctl(&["tools", "skill"]).exits(0);
 }
+
+#[test]
+fn slips_that_would_leave_a_run_green_are_found() {
+    let flows = Flows::new();
+    flows.flow("main", r#"
+        trigger_config: {cron: "0 9 * * *"}
+        context_schema:
+          - {name: dry, default: false}
+          - {name: depth, type: "enum[quick,deep]"}
+          - {name: limit, type: number}
+        steps:
+          - {id: a, tool: skill.note, when: "ctx.dry != true"}
+          - {id: b, tool: skill.note, when: "'Deep' == ctx.depth"}
+          - {id: c, tool: skill.note, args: {n: "{{ctx.depth} and {{date}}"}}
+          - {id: d, tool: skill.note, when: "ctx.limit == 2 && ctx.depth != 'deep'", args: {n: '{"a": {{ctx.limit}}}'}}"#);
+    let found = findings(&flows, "flows/main.yaml");
+    let mut messages: Vec<_> = found.iter().map(|it| it.split_once(' ').unwrap().1).collect();
+    messages.sort_unstable();
+    assert_eq!(
+        messages,
+        [
+            "bad-when `ctx.depth` is one of quick, deep, so it is never \"Deep\"",
+            "bad-when `ctx.dry` is a string, so it is never true",
+            "no-effect `cron` starts nothing without a `trigger`",
+            "unknown-token `{{ctx.depth}` is not closed",
+        ]
+    );
+}

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use cel::common::ast::{EntryExpr, Expr};
+use cel::common::ast::operators::{EQUALS, NOT_EQUALS};
+use cel::common::ast::{EntryExpr, Expr, LiteralValue};
 use cel::{Context, ExecutionError, IdedExpr, Program};
 use serde_json::Value;
 
@@ -18,18 +19,26 @@ const TYPES: [&str; 10] =
 /// A variable and the fields selected from it, such as `["ctx", "depth"]`.
 pub type Path = Vec<String>;
 
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub paths: Vec<Path>,
+    /// The paths that `==` or `!=` compares with a literal. CEL finds values of different types
+    /// unequal, and does not complain.
+    pub equalities: Vec<(Path, Value)>,
+}
+
 /// The variable for a step, as `-` would subtract.
 pub fn variable(step: &str) -> String {
     step.replace('-', "_")
 }
 
 /// Parses the expression, and returns all that it reads.
-pub fn paths(expression: &str) -> Result<Vec<Path>, String> {
+pub fn read(expression: &str) -> Result<Reading, String> {
     let program = compile(expression)?;
     let context = Context::default();
-    let mut walk = Walk { context: &context, bound: Vec::new(), paths: Vec::new() };
+    let mut walk = Walk { context: &context, bound: Vec::new(), found: Reading::default() };
     walk.visit(program.expression())?;
-    Ok(walk.paths)
+    Ok(walk.found)
 }
 
 pub fn is_type_name(name: &str) -> bool {
@@ -88,19 +97,24 @@ struct Walk<'a> {
     context: &'a Context<'a, 'a>,
     /// The variables of the macros around the current place, such as `x` in `all(x, …)`.
     bound: Vec<String>,
-    paths: Vec<Path>,
+    found: Reading,
 }
 
 impl Walk<'_> {
     fn visit(&mut self, node: &IdedExpr) -> Result<(), String> {
         if let Some(path) = path_of(node) {
-            self.paths.extend(Some(path).filter(|path| !self.bound.contains(&path[0])));
+            self.found.paths.extend(Some(path).filter(|path| !self.bound.contains(&path[0])));
             return Ok(());
         }
         match &node.expr {
             Expr::Select(select) => self.visit(&select.operand),
             Expr::Call(call) => {
                 self.check_function(node)?;
+                if let (EQUALS | NOT_EQUALS, [left, right]) = (&*call.func_name, &call.args[..]) {
+                    let pair = |path, literal| path_of(path).zip(literal_of(literal));
+                    let found = pair(left, right).or_else(|| pair(right, left));
+                    self.found.equalities.extend(found.filter(|it| !self.bound.contains(&it.0[0])));
+                }
                 call.target
                     .as_deref()
                     .into_iter()
@@ -131,7 +145,7 @@ impl Walk<'_> {
         let mut probe = node.clone();
         let Expr::Call(call) = &mut probe.expr else { return Ok(()) };
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
-            operand.expr = Expr::Literal(cel::common::ast::LiteralValue::Null);
+            operand.expr = Expr::Literal(LiteralValue::Null);
         }
         match self.context.resolve(&probe) {
             Err(ExecutionError::UndeclaredReference(name)) => {
@@ -139,6 +153,15 @@ impl Walk<'_> {
             }
             Ok(_) | Err(_) => Ok(()),
         }
+    }
+}
+
+fn literal_of(node: &IdedExpr) -> Option<Value> {
+    match &node.expr {
+        Expr::Literal(LiteralValue::Boolean(flag)) => Some((*flag.inner()).into()),
+        Expr::Literal(LiteralValue::Int(number)) => Some((*number.inner()).into()),
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner().into()),
+        _ => None,
     }
 }
 
@@ -162,6 +185,7 @@ mod tests {
 
     #[test]
     fn what_an_expression_reads_is_found() {
+        let paths = |expression: &str| read(expression).map(|it| it.paths);
         let found = paths("has(ctx.a) && list.output.rows.exists(x, x.n > size(other.output))");
         let found: Vec<_> = found.unwrap().iter().map(|path| path.join(".")).collect();
         assert_eq!(found, ["ctx.a", "list.output.rows", "other.output"]);

@@ -174,6 +174,12 @@ impl<'a> Steps<'a, '_> {
     fn check_tokens(&mut self, position: usize, at: Cursor<'_>, has_item: bool) {
         at.children().for_each(|(_, inner)| self.check_tokens(position, inner, has_item));
         let text = at.text().unwrap_or_default();
+        if let Some(token) = unclosed_token(text) {
+            self.compiler
+                .diagnostics
+                .report(Code::UnknownToken, at.within(token), format!("`{token}` is not closed"))
+                .help("end it with `}}`");
+        }
         for (range, name) in placeholders(text) {
             let place = at.within(&text[range]);
             match Reference::parse(name) {
@@ -218,8 +224,10 @@ impl<'a> Steps<'a, '_> {
                     "write it without `{{ }}`, like `ctx.depth == 'deep' && count.output.open > 0`",
                 );
         };
-        let paths = condition::paths(when).map_err(|cause| refuse(self.compiler, cause));
-        for path in paths.unwrap_or_default() {
+        let reading = condition::read(when).map_err(|cause| refuse(self.compiler, cause));
+        let condition::Reading { paths, equalities } = reading.unwrap_or_default();
+        equalities.iter().for_each(|(path, literal)| self.check_equality(path, literal, at));
+        for path in paths {
             let parts: Vec<_> = path.iter().map(String::as_str).collect();
             let dashed =
                 || self.positions.keys().copied().find(|id| condition::variable(id) == parts[0]);
@@ -241,6 +249,17 @@ impl<'a> Steps<'a, '_> {
                 ),
             }
         }
+    }
+
+    /// `ctx.dry != true` holds for the string `true`, and would run what was meant to be skipped.
+    fn check_equality(&mut self, path: &[String], literal: &Value, at: Cursor<'_>) {
+        let [root, key] = path else { return };
+        let field = self.flow.field(key).filter(|it| root == "ctx" && !it.kind.admits(literal));
+        let Some(kind) = field.map(|it| &it.kind) else { return };
+        self.compiler
+            .diagnostics
+            .report(Code::BadWhen, at, format!("`ctx.{key}` is {kind}, so it is never {literal}"))
+            .help("change the value, or the key's `type`");
     }
 
     fn check_context(&mut self, key: &str, path: &str, place: &Place) {
@@ -358,4 +377,15 @@ impl<'a> Steps<'a, '_> {
         nodes.sort_by_key(|node| node.stage);
         nodes
     }
+}
+
+/// A token with one closing brace, which would reach the tool as it is written.
+fn unclosed_token(text: &str) -> Option<&str> {
+    text.match_indices("{{").find_map(|(start, _)| {
+        let rest = &text[start + "{{".len()..];
+        let (name, after) = rest.split_at(rest.find(['{', '}'])?);
+        let is_short = after.starts_with('}') && !after.starts_with("}}");
+        let token = &text[start..=start + "{{".len() + name.len()];
+        (is_short && Reference::parse(name.trim()).is_some()).then_some(token)
+    })
 }

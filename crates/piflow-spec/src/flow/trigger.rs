@@ -95,6 +95,23 @@ pub(super) fn lower(
         TriggerKind::Event => needed("event", &config.event).map(|event| Trigger::Event { event }),
     };
     flow.trigger = trigger.unwrap_or_default();
+    let settings = [
+        (&config.cron, "cron", "cron"),
+        (&config.command, "command", "telegram_command"),
+        (&config.webhook_path, "webhook_path", "webhook"),
+        (&config.event, "event", "event"),
+    ];
+    let idle = settings.into_iter().find(|it| spec.trigger.is_none() && given(it.0).is_some());
+    if let Some((_, key, kind)) = idle {
+        compiler
+            .diagnostics
+            .report(
+                Code::NoEffect,
+                at.name(key),
+                format!("`{key}` starts nothing without a `trigger`"),
+            )
+            .help(format!("add `trigger: {kind}`, or `trigger: manual` to keep it off"));
+    }
     check(flow, at, compiler);
 }
 
