@@ -52,6 +52,14 @@ impl Secrets {
         names.into_iter().filter_map(|name| std::env::var(name).ok()).for_each(|it| self.add(&it));
     }
 
+    /// A copy that leaves the values of these variables alone.
+    pub fn without_values_of<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Self {
+        let spared = Self::default();
+        spared.add_values_of(names);
+        let values = &self.known().values - &spared.known().values;
+        Self(Arc::new(Mutex::new(Arc::new(Known { values, matcher: OnceLock::new() }))))
+    }
+
     pub fn add(&self, secret: &str) {
         let secret = secret.trim();
         let mut known = lock(&self.0);

@@ -88,3 +88,23 @@ fn each_item_has_its_own_answer() {
     finish(run).exits(1).says("item 0: rejected");
     assert_eq!(sent(&flows), json!(["blue", "green"]));
 }
+
+#[test]
+fn a_secret_that_the_reviewer_cannot_see_is_sent_only_if_the_text_names_it() {
+    let mut flows = Flows::new();
+    flows.env.push(("SHOP_API_KEY".into(), "sk-invented".into()));
+    flows.env.push(("SIGNATURE".into(), "The Team".into()));
+    flows.flow(
+        "main",
+        "
+        steps:
+          - {id: a, tool: skill.note, args: {n: 'bad key {{env.SHOP_API_KEY}}'}}
+          - id: draft
+            tool: skill.telegram-draft-for-review
+            args: {draft_text: '{{a.output.n}}, {{env.SIGNATURE}}', destination_chat_id: 9}",
+    );
+    flows.go(&[]).exits(3).says("bad key ***, ***");
+    flows.reply("draft", "approve").exits(0);
+    flows.go(&[]).exits(0);
+    assert_eq!(sent(&flows), json!(["bad key ***, The Team"]));
+}

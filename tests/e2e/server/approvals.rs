@@ -133,6 +133,7 @@ fn nothing_that_a_link_preview_does_decides() {
     let run = draft(&site, &["hello"]);
     let prompt = message(&bot, REVIEW_CHAT, "hello");
     assert!(!prompt.to_string().contains("http"), "{prompt}");
+    assert_eq!(prompt["link_preview_options"]["is_disabled"], true);
     for method in ["GET", "HEAD"] {
         let route = format!("{method} /api/runs/{run}/reply?value=approve");
         assert_eq!(site.client().call(&route, &[], "").unwrap().status, 405);
@@ -233,4 +234,33 @@ fn the_question_of_a_replay_is_not_posted() {
     let later = site.trigger("workflows/demo", json!({}));
     message(&bot, REVIEW_CHAT, &later);
     assert_eq!(bot.sent_to(REVIEW_CHAT).len(), 2);
+}
+
+#[test]
+fn a_draft_that_may_have_arrived_is_not_sent_again_unasked() {
+    let mut site = Site::new();
+    let bot = site.bot();
+    site.flow(
+        "main",
+        "
+        steps:
+          - id: draft
+            tool: skill.telegram-draft-for-review
+            args: {draft_text: hello, destination_chat_id: 9, destination_thread_id: 5}
+            on_error: retry_3x",
+    );
+    let go = || site.piflowctl(&["run", "main", "--run", "one", "--no-wait"]);
+    let reply = |answer| site.piflowctl(&["reply", "one", "draft", answer]).exits(0);
+    go().exits(3);
+    reply("approve");
+    bot.refuse(1, 502, "Bad Gateway", json!({}));
+    go().exits(3).says("is unknown");
+    assert!(published(&bot).is_empty());
+    reply("repeat");
+    // This refusal says that nothing was sent, so the retry needs nobody.
+    bot.refuse(1, 400, "Bad Request: message thread not found", json!({}));
+    go().exits(0);
+    go().exits(0);
+    assert_eq!(published(&bot), ["hello"]);
+    assert_eq!(bot.sent_to(READERS)[0]["message_thread_id"], 5);
 }

@@ -130,7 +130,10 @@ impl Bot {
         part: &str,
         markup: Option<&Value>,
     ) -> Result<Sent, BotError> {
-        let mut body = json!({"chat_id": to.chat, "text": part});
+        // For a preview, Telegram would fetch an address that an agent wrote and nobody approved.
+        let no_preview = json!({"is_disabled": true});
+        let mut body =
+            json!({"chat_id": to.chat, "text": part, "link_preview_options": no_preview});
         to.thread.into_iter().for_each(|thread| body["message_thread_id"] = thread.into());
         markup.into_iter().for_each(|markup| body["reply_markup"] = markup.clone());
         let is_private = to.chat.parse::<u64>().is_ok();

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::Write;
 
+use piflow_core::flow::{Ambient, Reference};
 use piflow_core::plan::QuestionKind;
 use piflow_core::record::{About, Answer, Asked, CallEnd, Posed};
-use piflow_core::token::render;
+use piflow_core::token::{placeholders, render};
 use serde_json::{Value, json};
 
 use super::call::{Advanced, Item};
@@ -44,7 +45,10 @@ impl Draft {
 }
 
 impl Item<'_> {
-    pub fn submit_draft(&self, args: Value) -> Advanced {
+    pub fn submit_draft(&self, mut args: Value) -> Advanced {
+        if let Some(text) = args.get_mut("draft_text") {
+            self.mask_unquoted_secrets(text);
+        }
         let checked = Draft::of(&args).and_then(|draft| draft.route().map(drop).map(|()| draft));
         let Draft { text, chat, thread } = match checked {
             Ok(draft) => draft,
@@ -64,6 +68,18 @@ impl Item<'_> {
             ..Asked::default()
         };
         self.ask(asked, About::Draft(args))
+    }
+
+    /// The reviewer is shown no secret, so cannot approve one. Only a variable that the flow's
+    /// author put into the text itself is sent as it is.
+    fn mask_unquoted_secrets(&self, text: &mut Value) {
+        let authored = render(&self.step.call.args["draft_text"]);
+        let variable = |(_, token)| match Reference::parse(token)? {
+            Reference::Ambient(Ambient::Env(name)) => Some(name.to_owned()),
+            _ => None,
+        };
+        let quoted: Vec<String> = placeholders(&authored).filter_map(variable).collect();
+        self.step.run.secrets.without_values_of(&quoted).mask_value(text);
     }
 
     /// Follows any answer but an approval.
