@@ -48,6 +48,12 @@ assert.deepEqual(
   tools.map((tool) => tool.name),
   ["list", "check", "start", "get_run", "list_runs", "cancel_run"],
 );
+assert.deepEqual(
+  tools
+    .filter((tool) => tool.annotations?.readOnlyHint)
+    .map((tool) => tool.name),
+  ["list", "get_run", "list_runs"],
+);
 const { sources } = await call("list", {});
 assert.deepEqual(
   sources.map((source) => `${source.name} ${source.runnable}`),

@@ -1,11 +1,50 @@
 //! `piflowctl mcp`, driven by the official client SDK.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{NOTING, Site};
-use crate::project::{BINARY, Output};
+use super::{NOTING, Site, assert_has};
+use crate::project::{BINARY, Output, wait_until};
+
+/// What the tool `start` answers, in a session of its own.
+fn start(site: &Site, arguments: Value) -> Value {
+    let mut command = site.command(&["mcp"]);
+    let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut requests = server.stdin.take().unwrap();
+    let mut answers = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut send = |mut message: Value| {
+        message["jsonrpc"] = "2.0".into();
+        writeln!(requests, "{message}").unwrap();
+    };
+    let client = json!({"name": "test", "version": "1"});
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
+    send(json!({"id": 1, "method": "initialize", "params": hello}));
+    answers.next().unwrap().unwrap();
+    send(json!({"method": "notifications/initialized"}));
+    send(
+        json!({"id": 2, "method": "tools/call", "params": {"name": "start", "arguments": arguments}}),
+    );
+    let mut answer: Value = serde_json::from_str(&answers.next().unwrap().unwrap()).unwrap();
+    drop(requests);
+    server.wait().unwrap();
+    answer["result"]["structuredContent"].take()
+}
+
+#[test]
+fn a_continued_run_keeps_its_model_and_too_long_an_input_is_explained() {
+    let site = Site::new();
+    site.flow("main", NOTING);
+    site.piflowctl(&["run", "main", "--run", "one", "--arg=n=fail", "--model=small"]).exits(1);
+    site.mend();
+    assert_eq!(start(&site, json!({"name": "main", "run": "one"}))["run"], "one");
+    let report = || site.json(".harness/runs/one/.pi/run.json");
+    wait_until("it has completed", || report()["status"] == "completed");
+    assert_eq!(report()["model"], "small");
+    let input = json!({"n": "x".repeat(3 << 20)});
+    assert_has(start(&site, json!({"name": "main", "input": input})), "under 128 KiB");
+}
 
 #[test]
 #[ignore = "needs node and the MCP client SDK"]

@@ -1,7 +1,7 @@
 //! Starting `piflowctl run` as a process of its own. The run then outlives the agent's session, and
 //! goes on by itself when a person replies.
 
-use std::io::{Read, Seek};
+use std::io::{ErrorKind, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,11 +10,13 @@ use std::time::Duration;
 use piflow_core::token::render;
 use piflow_engine::flow::Setup;
 use piflow_engine::folder::RunFolder;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::{Kind, Result};
 
 const LONGEST_COMPLAINT: u64 = 16 << 10;
+const TOO_LONG: &str =
+    "`input` is too long for a command line: keep each value under 128 KiB, or use the HTTP API";
 
 /// Returns once the run in `folder` has been taken up.
 pub fn launch(
@@ -30,6 +32,11 @@ pub fn launch(
     let mut command = Command::new(Setup::of(workspace)?.program);
     command.arg0("piflowctl").arg("run").arg(source).arg("--workspace").arg(workspace);
     command.arg("--run").arg(folder.root().file_name().unwrap_or_default());
+    // `run` takes these from its flags alone, and under another model finished agents run again.
+    let earlier = folder.read().map(|run| json!(run.pass().settings)).unwrap_or_default();
+    for flag in ["provider", "model", "thinking", "executor"] {
+        command.args(earlier[flag].as_str().map(|value| format!("--{flag}={value}")));
+    }
     for (key, value) in input.iter().filter(|(_, value)| !value.is_null()) {
         if !piflow_core::token::is_key(key) {
             return Err(
@@ -39,8 +46,11 @@ pub fn launch(
         command.arg(format!("--arg={key}={}", render(value)));
     }
     command.current_dir(workspace).process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
-    let mut child =
-        command.stderr(complaints.try_clone().map_err(failed)?).spawn().map_err(failed)?;
+    let spawned = command.stderr(complaints.try_clone().map_err(failed)?).spawn();
+    let mut child = spawned.map_err(|error| match error.kind() {
+        ErrorKind::ArgumentListTooLong => Kind::Invalid.because(TOO_LONG),
+        _ => failed(error),
+    })?;
     loop {
         let has_exited = child.try_wait().map_err(failed)?.is_some();
         if passes() != before {

@@ -82,8 +82,10 @@ pub static TOOLS: [Tool; 6] = [
     },
     Tool {
         name: "check",
-        about: "Find every mistake in a workflow or flow, with file, line and column. Runs nothing.",
-        is_read_only: true,
+        about: "Find every mistake in a workflow or flow, with file, line and column. It runs no \
+            step, but starts the MCP servers that flows name, to ask for their tools.",
+        // Clients may skip their approval for a read-only tool, and `.mcp.json` names any command.
+        is_read_only: false,
         schema: schema::<Check>,
         call: |project, arguments| project.check(decode(arguments)?),
     },
