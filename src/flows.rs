@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use piflow_core::plan::{Flow, Plan, Trigger};
+use piflow_core::plan::{Flow, Plan};
 use piflow_engine::flow::{Listeners, Runner, Setup};
 use piflow_spec::flow::{self, Compiled, FLOWS_FOLDER};
 use piflow_spec::template::Options;
@@ -100,22 +100,12 @@ impl Project {
     }
 }
 
-/// A run by hand of a scheduled flow starts from the schedule's context.
 pub fn admit(
     flow: &Flow,
     given: impl Iterator<Item = (String, String)>,
 ) -> CommandResult<Map<String, Value>> {
-    let scheduled = match &flow.trigger {
-        Trigger::Cron { context, .. } => Some(context),
-        Trigger::Manual
-        | Trigger::Telegram { .. }
-        | Trigger::Webhook { .. }
-        | Trigger::Event { .. } => None,
-    };
-    let scheduled = scheduled
-        .into_iter()
-        .flatten()
-        .map(|(key, it)| (key.clone(), piflow_core::token::render(it).into()));
-    flow.admit_texts(scheduled.chain(given))
+    let preset = flow.preset_context().into_iter();
+    let preset = preset.map(|(key, it)| (key, piflow_core::token::render(&it).into()));
+    flow.admit_texts(preset.chain(given))
         .map_err(|mistakes| CommandError::usage(mistakes.join("\n")))
 }

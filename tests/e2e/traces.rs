@@ -4,7 +4,8 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use piflow_testkit::Collector;
-use rustix::process::Signal;
+use piflow_testkit::served::{Client, SERVER_TOKEN, Served};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::observing::{RUN_FLOW, flow_project};
@@ -162,6 +163,25 @@ fn the_next_driver_ends_the_trace_of_one_that_crashed() {
             "  question ask: refused",
         ]
     );
+}
+
+#[test]
+#[ignore = "needs opentelemetry-proto"]
+fn the_server_sends_a_trace_for_each_run_before_it_stops() {
+    let (mut project, collector) = (one_task(), Collector::start(&[]));
+    // So that only stopping sends them.
+    project.trace_to(&collector, &[("OTEL_BSP_SCHEDULE_DELAY", "600000")]);
+    project.env.push(("PIFLOW_TOKEN".into(), SERVER_TOKEN.into()));
+    let mut served = Served::start(&mut project.command(&["serve"])).unwrap();
+    for _ in 0..2 {
+        let mut client = Client::connect(&served.address).unwrap();
+        client.call("POST /api/workflows/demo/run?wait=true", &[], "").unwrap().is(200);
+    }
+    kill_process(Pid::from_child(&served.child), Signal::TERM).unwrap();
+    assert!(served.child.wait().unwrap().success());
+    let spans = decode(&collector);
+    assert_eq!(tree(&spans, &json!({"id": ""})), ["invoke_workflow demo", "  node a"].repeat(2));
+    assert!(spans.iter().any(|span| span["trace"] != spans[0]["trace"]));
 }
 
 #[test]

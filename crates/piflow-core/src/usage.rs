@@ -28,13 +28,13 @@ impl Usage {
     /// What has been added to a sum that was `earlier`.
     pub fn since(&self, earlier: &Self) -> Self {
         Self {
-            input_tokens: self.input_tokens - earlier.input_tokens,
-            output_tokens: self.output_tokens - earlier.output_tokens,
-            cache_read: self.cache_read - earlier.cache_read,
-            cache_creation: self.cache_creation - earlier.cache_creation,
-            nano_usd: self.nano_usd - earlier.nano_usd,
-            responses: self.responses - earlier.responses,
-            unpriced: self.unpriced - earlier.unpriced,
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_creation: self.cache_creation.saturating_sub(earlier.cache_creation),
+            nano_usd: self.nano_usd.saturating_sub(earlier.nano_usd),
+            responses: self.responses.saturating_sub(earlier.responses),
+            unpriced: self.unpriced.saturating_sub(earlier.unpriced),
         }
     }
 

@@ -15,7 +15,7 @@ mod triggers;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::error::{Error, Kind, Result};
-pub use self::queue::{Capacity, DefaultModel};
+pub use self::queue::{Capacity, Defaults};
 pub use self::serve::{Options, serve};
 
 /// Takes a line for whoever operates the server.

@@ -16,7 +16,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::http::{self, Guard, Limits, Token};
-use crate::queue::{Capacity, DefaultModel, Queue};
+use crate::queue::{Capacity, Defaults, Queue};
 use crate::runs::Runs;
 use crate::store::Store;
 use crate::triggers::cron::Cron;
@@ -40,7 +40,7 @@ pub struct Options {
     pub port: u16,
     pub limits: Limits,
     pub capacity: Capacity,
-    pub model: DefaultModel,
+    pub defaults: Defaults,
     /// How long work under way gets to finish when the server is told to stop.
     pub grace: Duration,
     pub log: Log,
@@ -50,7 +50,7 @@ struct StopSignals([Signal; 2]);
 
 /// Returns after SIGINT or SIGTERM. `ready` is called once requests are answered.
 pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result<()> {
-    let Options { workspace, host, port, limits, capacity, model, grace, log } = options;
+    let Options { workspace, host, port, limits, capacity, defaults, grace, log } = options;
     let _lock = lock_project(&workspace)?;
     let token = Token::load()?;
     let chat = telegram::Settings::from_environment()?;
@@ -58,7 +58,7 @@ pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result
     let runner = Runner::new(Setup { listeners: Some(events.clone()), ..Setup::of(&workspace)? });
     runner.secrets().add(token.secret());
     let store = Store::open(&flow::harness(&workspace).join("server.db"))?;
-    let queue = Queue::open(runner, store, capacity, model, log)?;
+    let queue = Queue::open(runner, store, capacity, defaults, log)?;
     events.connect(&queue);
     let mut cron = Cron::load(&queue)?;
 
@@ -138,9 +138,10 @@ fn keep_time(queue: &Queue, mut cron: Cron) {
         thread::sleep(TICK);
         let now = clock::now();
         let reloaded = queue.catalog.refreshed().map(drop);
-        queue.tend(&mut watched);
+        // Before parked runs are woken, so that a tick sees one that is about to expire as such.
         let error =
             reloaded.and(cron.tick(queue, clock::timestamp(now))).err().map(|it| it.message);
+        queue.tend(&mut watched);
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
             (queue.log)(&format!("error: {error}"));
         }

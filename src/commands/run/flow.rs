@@ -1,7 +1,9 @@
 //! `piflowctl run` for a flow, and for the flows that its events start.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use piflow_core::digest::Digest;
@@ -23,6 +25,8 @@ use crate::{cases, driving, runs};
 #[derive(Default)]
 struct Followers {
     project: OnceLock<Weak<Project>>,
+    /// A file in the first run's folder with their ids, so that continuing it continues them.
+    roll: OnceLock<PathBuf>,
     waiting: Mutex<VecDeque<RunFolder>>,
 }
 
@@ -43,6 +47,7 @@ pub(super) fn run(args: &RunArgs, file: &Path) -> CommandResult {
         }
         None => create(&project, args, file)?,
     };
+    followers.take_up(runner, &claim)?;
     let mut exit = drive(runner, claim, args, source.as_ref())?;
     while let Some(folder) = followers.next().filter(|_| exit != Exit::Interrupted) {
         say!();
@@ -53,13 +58,11 @@ pub(super) fn run(args: &RunArgs, file: &Path) -> CommandResult {
 }
 
 fn refuse_template_flags(
-    RunArgs { out, worktree, agents, scheduling, reuse, .. }: &RunArgs,
+    RunArgs { out, worktree, scheduling, reuse, .. }: &RunArgs,
 ) -> CommandResult<()> {
     let flags = [
         ("--out", out.is_some()),
         ("--worktree", *worktree),
-        ("--budget-usd", agents.budget_usd.is_some()),
-        ("--budget-tokens", agents.budget_tokens.is_some()),
         ("--schedule", scheduling.schedule.is_some()),
         ("--keep-going", scheduling.keep_going),
         ("--from", reuse.from.is_some()),
@@ -174,8 +177,9 @@ fn drive(
     let mut request = runner
         .request(claim.state())
         .ok_or_else(|| CommandError::failed("the run is not a flow's"))?;
+    let earlier = Some(&request.settings);
+    let chosen = args.settings(&request.plan, runner.workspace(), earlier, replayed)?;
     let Settings { run, roots, source, pid, .. } = request.settings;
-    let chosen = args.settings(&request.plan, runner.workspace(), None, replayed)?;
     request.settings = Settings { run, roots, source, pid, args: Default::default(), ..chosen };
     (request.park, request.unattended) = (args.wait.no_wait, args.wait.detach);
     let folder = RunFolder::at(&request.settings.roots.run);
@@ -187,6 +191,35 @@ fn drive(
 }
 
 impl Followers {
+    /// Puts in line those that an earlier command left undone.
+    fn take_up(&self, runner: &Runner, first: &Claim) -> io::Result<()> {
+        let folder = runner.folder(&first.state().pass().settings.run);
+        let roll = self.roll.get_or_init(|| folder.journal().with_file_name("followers"));
+        let ids = match fs::read_to_string(roll) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            ids => ids?,
+        };
+        let is_undone = |folder: &RunFolder| {
+            let is_over = |status| matches!(status, RunStatus::Completed | RunStatus::Cancelled);
+            folder.read().is_ok_and(|run| !run.is_driven && !is_over(run.status()))
+        };
+        ids.lines().map(|id| runner.folder(id)).filter(is_undone).for_each(|it| self.line_up(it));
+        Ok(())
+    }
+
+    fn enrol(&self, id: &str) -> io::Result<()> {
+        let roll = self.roll.get().expect("bug: an event came before its run");
+        let mut file = File::options().append(true).create(true).open(roll)?;
+        file.write_all(format!("{id}\n").as_bytes()).and_then(|()| file.sync_data())
+    }
+
+    fn line_up(&self, folder: RunFolder) {
+        let mut waiting = self.waiting();
+        if waiting.iter().all(|it| it.root() != folder.root()) {
+            waiting.push_back(folder);
+        }
+    }
+
     fn next(&self) -> Option<RunFolder> {
         self.waiting().pop_front()
     }
@@ -211,7 +244,8 @@ impl Followers {
         let folder = project.runner.folder(&id);
         if !folder.read().is_ok_and(|run| run.is_driven || run.status().is_finished()) {
             project.runner.create(start).map_err(|error| error.to_string())?;
-            self.waiting().push_back(folder);
+            self.enrol(&id).map_err(|error| format!("cannot note the run of `{name}`: {error}"))?;
+            self.line_up(folder);
         }
         Ok(())
     }

@@ -119,7 +119,17 @@ pub enum Sandbox {
 
 /// Absent for `none`.
 #[derive(Clone, Copy)]
-struct Cap(Option<f64>);
+pub struct Cap(Option<f64>);
+
+impl Cap {
+    pub fn nano_usd(self) -> Option<u64> {
+        self.0.map(to_nano_usd)
+    }
+
+    pub fn tokens(self) -> Option<u64> {
+        self.0.map(|it| it as u64)
+    }
+}
 
 pub fn run(args: RunArgs) -> CommandResult {
     if let Some(file) = args.workflow.flow_file() {
@@ -241,8 +251,8 @@ impl RunArgs {
             keep_going: scheduling.keep_going,
             stall_ms: agents.stall_timeout.map(|seconds| (seconds * 1e3).ceil() as u64),
             budget: Budget {
-                nano_usd: agents.budget_usd.map_or(budget.nano_usd, |cap| cap.0.map(to_nano_usd)),
-                tokens: agents.budget_tokens.map_or(budget.tokens, |cap| cap.0.map(|it| it as u64)),
+                nano_usd: agents.budget_usd.map_or(budget.nano_usd, Cap::nano_usd),
+                tokens: agents.budget_tokens.map_or(budget.tokens, Cap::tokens),
             },
             first_stage,
             last_stage,
@@ -367,7 +377,7 @@ pub fn parse_positive(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a number above 0".into())
 }
 
-fn parse_cap(text: &str) -> Result<Cap, String> {
+pub fn parse_cap(text: &str) -> Result<Cap, String> {
     if text.eq_ignore_ascii_case("none") {
         return Ok(Cap(None));
     }

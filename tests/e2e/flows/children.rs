@@ -112,3 +112,29 @@ fn a_chain_of_events_ends_at_the_depth_limit() {
     flows.go(&[]).exits(1).says("8 events in a row");
     assert_eq!(flows.calls_of("open_count"), 9);
 }
+
+#[test]
+fn continuing_a_run_drives_the_listeners_that_a_crash_left_waiting() {
+    let flows = Flows::new();
+    flows.flow(
+        "listener",
+        "
+        trigger: event
+        trigger_config: {event: counted}
+        steps: [{id: a, tool: skill.note, args: {n: heard}}]",
+    );
+    flows.flow(
+        "main",
+        "
+        steps:
+          - {id: a, tool: mcp.stub.open_count, emit: counted}
+          - {id: b, tool: skill.note, args: {n: hang}, idempotent: true}",
+    );
+    let run = flows.start();
+    wait_until("the second step runs", || flows.notes() == json!(["hang"]));
+    kill(run);
+    flows.mend();
+    flows.go(&[]).exits(0);
+    flows.go(&[]).exits(0);
+    assert_eq!(flows.notes(), json!(["hang", "hang", "heard"]));
+}

@@ -1,5 +1,6 @@
 //! Flow files through the command line.
 
+mod budget;
 mod children;
 mod loading;
 mod mcp;

@@ -92,6 +92,15 @@ fn versions_are_kept_and_a_broken_edit_leaves_the_last_good_one_active() {
     std::fs::remove_file(site.root.join("flows/main.yaml")).unwrap();
     wait_until("it is gone", || site.listed("main").is_null());
     site.post("/api/flows/main/versions/1/run", json!({})).is(404);
+
+    // A new file of that name does not bring the withdrawn flow back.
+    site.write("flows/main.yaml", "flow: [");
+    site.boot(&[]);
+    site.post("/api/flows/main/run", json!({})).is(422);
+    site.flow("main", &version(1));
+    site.boot(&[]);
+    site.post("/api/flows/main/run?wait=true", json!({})).is(200);
+    assert_eq!(site.notes(), json!([2, 1, 2, 1]));
 }
 
 #[test]

@@ -4,8 +4,10 @@ mod api;
 mod approvals;
 mod chat;
 mod crashes;
+mod events;
 mod guards;
 mod mcp;
+mod resuming;
 mod schedules;
 mod webhooks;
 

@@ -131,3 +131,41 @@ fn a_tick_is_skipped_while_the_previous_run_is_still_going() {
     fired(&site, json!(["hang"]));
     settles_at(&mut site, "2027-01-08T12:00Z", json!(["hang", "hang"]));
 }
+
+#[test]
+fn an_unanswered_draft_does_not_cost_a_daily_flow_its_next_day() {
+    let mut site = Site::new();
+    site.flow(
+        "main",
+        "
+        trigger: cron
+        trigger_config: {cron: '0 7 * * *', timezone: UTC}
+        steps:
+          - {id: a, tool: skill.note, args: {n: '{{ctx.scheduled_at}}'}}
+          - {id: b, tool: skill.telegram-draft-for-review, args: {draft_text: x, destination_chat_id: 9}}",
+    );
+    site.set_clock("2027-01-08T06:00Z");
+    site.boot(&[]);
+    site.set_clock("2027-01-08T07:30Z");
+    wait_until("it asks", || {
+        site.lines(".harness/swarm.jsonl").iter().any(|it| it["type"] == "flow_parked")
+    });
+    site.server = None;
+    site.set_clock("2027-01-09T07:00Z");
+    site.boot(&[]);
+    assert_eq!((site.runs().len(), skips(&site)), (1, json!([])));
+    site.set_clock("2027-01-09T08:00Z");
+    site.notes_become(json!(["2027-01-08T07:00:00Z", "2027-01-09T07:00:00Z"]));
+}
+
+#[test]
+fn a_run_over_the_api_starts_from_the_schedules_context() {
+    let mut site = Site::new();
+    let trigger = "\n  trigger: cron\n  trigger_config: {cron: '0 0 29 2 *', context: {n: preset}}";
+    site.flow("main", &format!("{trigger}{}", super::NOTING));
+    site.boot(&[]);
+    for body in [json!({}), json!({"n": "given"})] {
+        site.post("/api/flows/main/run?wait=true", body).is(200);
+    }
+    assert_eq!(site.notes(), json!(["preset", "given"]));
+}

@@ -26,6 +26,12 @@ impl Flow {
         ALWAYS_SUPPLIED.iter().chain(own).copied()
     }
 
+    /// What a run by hand starts from: the schedule's context, if there is one.
+    pub fn preset_context(&self) -> Map<String, Value> {
+        let Trigger::Cron { context, .. } = &self.trigger else { return Map::new() };
+        context.clone()
+    }
+
     pub fn field(&self, name: &str) -> Option<&ContextField> {
         self.context.iter().find(|field| field.name == name)
     }

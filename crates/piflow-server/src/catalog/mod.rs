@@ -120,7 +120,8 @@ impl Catalog {
                 };
                 flow.name = last_good.name.clone();
             }
-            let highest = versions.get(&flow.name).and_then(|numbers| numbers.last().copied());
+            let live = stored.iter().filter(|it| it.name == flow.name && !it.is_withdrawn());
+            let highest = live.map(|it| it.version).max();
             if let Some(highest) = highest.filter(|_| highest != own) {
                 flow.plan = Some(self.version(&flow.name, highest)?);
                 let file = flow.path.display();
@@ -130,7 +131,17 @@ impl Catalog {
                 ));
             }
         }
+        let has_file = |name: &str| flows.iter().any(|it| it.name == name && it.plan.is_some());
+        for gone in stored.iter().filter(|it| !it.is_withdrawn() && !has_file(&it.name)) {
+            self.withdraw(gone.name.clone())?;
+        }
         Ok(Loaded { flows, workflows, versions })
+    }
+
+    /// Its versions stay stored, but a later file of that name does not make one active again.
+    fn withdraw(&self, name: String) -> Result<()> {
+        let update = "UPDATE versions SET file = '' WHERE name = ?";
+        self.store.call(move |db| db.execute(update, [name]).map(drop))
     }
 
     /// Stores the flows that loaded, and returns all that are stored, the latest loaded last.
@@ -162,6 +173,12 @@ struct Stored {
     name: String,
     version: u32,
     file: String,
+}
+
+impl Stored {
+    fn is_withdrawn(&self) -> bool {
+        self.file.is_empty()
+    }
 }
 
 impl Loaded {

@@ -25,6 +25,8 @@ pub struct Source {
     /// Absent if it cannot run.
     pub plan: Option<Arc<Plan>>,
     pub diagnostics: Vec<Diagnostic>,
+    /// The event that its file listens for, known even if it cannot run.
+    pub event: Option<String>,
 }
 
 pub fn options(workspace: &Path) -> template::Options {
@@ -39,6 +41,7 @@ pub fn flows(runner: &Runner, connect: bool) -> Vec<Source> {
         path: it.file,
         plan: it.plan.map(Arc::new),
         diagnostics: it.diagnostics,
+        event: it.event,
     };
     flow::compile_folder(&folder, &options, &runner.catalog(connect))
         .into_iter()
@@ -56,7 +59,7 @@ pub fn workflow(folder: &Path, options: &template::Options) -> Source {
     let compiled = template::compile(folder, options);
     let name = folder.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
     let (plan, diagnostics) = (compiled.plan.map(Arc::new), compiled.diagnostics);
-    Source { name: name.into(), path: folder.into(), plan, diagnostics }
+    Source { name: name.into(), path: folder.into(), plan, diagnostics, event: None }
 }
 
 /// Changes when a file changes that loading reads.

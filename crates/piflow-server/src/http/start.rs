@@ -12,7 +12,7 @@ use piflow_engine::clock;
 use piflow_engine::flow::{self, Start};
 use piflow_engine::telegram::setting;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Body, Guard, Path, Query};
 use crate::queue::{Accepted, Origin, Queue, order};
@@ -97,7 +97,8 @@ async fn run_flow(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let (key, given) = (delivery_id(&headers, &["idempotency-key"])?, body.decode()?);
+    let key = delivery_id(&headers, &["idempotency-key"])?;
+    let given: Map<String, Value> = body.decode()?;
     let queue = api.queue.clone();
     let accepted = blocking(move || {
         let loaded = queue.catalog.refreshed()?;
@@ -108,7 +109,9 @@ async fn run_flow(
         queue.accept(Origin::Api, delivery.as_deref(), || {
             let active = source.runnable()?;
             let plan = version.map_or(Ok(active), |it| queue.catalog.version(&source.name, it))?;
-            let start = order::of_flow(&queue, &plan, &order::new_id(), |it| it.admit(given))?;
+            let start = order::of_flow(&queue, &plan, &order::new_id(), |flow| {
+                flow.admit(flow.preset_context().into_iter().chain(given).collect())
+            })?;
             Ok(Start { is_dry: dry_run, ..start })
         })
     });

@@ -88,13 +88,15 @@ impl Queue {
         Ok(())
     }
 
-    /// Whether a run that this trigger started of this flow has yet to end.
-    pub fn has_unfinished(&self, origin: Origin, source: &str) -> Result<bool> {
+    /// The runs that this trigger started of this flow, and that have yet to end.
+    pub fn unfinished(&self, origin: Origin, source: &str) -> Result<Vec<RunFolder>> {
         let source = source.to_owned();
-        self.store.call(move |db| {
-            db.prepare_cached("SELECT 1 FROM runs WHERE trigger = ? AND source = ?")?
-                .exists(params![origin.name(), source])
-        })
+        let keys: Vec<String> = self.store.call(move |db| {
+            db.prepare_cached("SELECT folder FROM runs WHERE trigger = ? AND source = ?")?
+                .query_map(params![origin.name(), source], |row| row.get(0))?
+                .collect()
+        })?;
+        Ok(keys.iter().map(|key| self.folder(key)).collect())
     }
 
     /// Takes up the runs of an earlier server, before anything new is accepted.

@@ -19,7 +19,7 @@ use piflow_engine::secrets::Secrets;
 
 use self::board::Board;
 pub use self::intake::Accepted;
-pub use self::order::{DefaultModel, Origin};
+pub use self::order::{Defaults, Origin};
 use crate::catalog::Catalog;
 use crate::runs::{self, Host, InHand};
 use crate::store::Store;
@@ -39,7 +39,7 @@ pub struct Queue {
     pub store: Store,
     pub log: Log,
     capacity: Capacity,
-    model: DefaultModel,
+    defaults: Defaults,
     board: Board,
     /// Deliveries with the same id take the same one.
     turns: [Mutex<()>; 64],
@@ -77,7 +77,7 @@ impl Queue {
         runner: Arc<Runner>,
         store: Store,
         capacity: Capacity,
-        model: DefaultModel,
+        defaults: Defaults,
         log: Log,
     ) -> Result<Arc<Self>> {
         let queue = Self {
@@ -90,7 +90,7 @@ impl Queue {
             store,
             log,
             capacity,
-            model,
+            defaults,
         };
         queue.recover()?;
         Ok(Arc::new(queue))

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use piflow_core::plan::{Flow, Plan};
+use piflow_core::record::{Budget, Settings};
 use piflow_core::token;
+use piflow_core::usage::Usage;
 use piflow_engine::clock;
 use piflow_engine::driver::{self, Request};
 use piflow_engine::flow::Start;
@@ -24,11 +26,13 @@ pub enum Origin {
     Telegram { chat: i64 },
 }
 
-/// For the agents that name none.
+/// What the server gives each of its runs.
 #[derive(Clone, Debug)]
-pub struct DefaultModel {
+pub struct Defaults {
+    /// Like `model`, for the agents that name none.
     pub provider: Option<String>,
-    pub name: Option<String>,
+    pub model: Option<String>,
+    pub budget: Budget,
 }
 
 /// A run of a flow. `admit` is one of the flow's ways to take in a context.
@@ -66,8 +70,9 @@ pub fn of_workflow(queue: &Queue, plan: &Arc<Plan>, id: &str, args: &Context) ->
 
 fn blank(queue: &Queue, plan: &Arc<Plan>, id: &str) -> Start {
     let mut start = queue.runner.start(plan.clone(), id);
-    let DefaultModel { provider, name } = queue.model.clone();
-    (start.settings.provider, start.settings.model) = (provider, name);
+    let Defaults { provider, model, budget } = queue.defaults.clone();
+    let settings = &mut start.settings;
+    (settings.provider, settings.model, settings.budget) = (provider, model, budget);
     start
 }
 
@@ -76,6 +81,19 @@ fn blank(queue: &Queue, plan: &Arc<Plan>, id: &str) -> Start {
 pub fn new_id() -> String {
     let random: String = std::iter::repeat_with(|| fastrand::digit(36)).take(7).collect();
     format!("{}-{random}", clock::timestamp(clock::now()).strftime("%y%m%d-%H%M%S"))
+}
+
+impl Defaults {
+    /// For a run that somebody asks to go on, perhaps after restarting the server to mend it.
+    pub(super) fn renew(&self, settings: &mut Settings, spent: &Usage) {
+        // `None` is the least, so a run without a cap gets the server's, and none is ever lifted.
+        settings.budget.nano_usd = settings.budget.nano_usd.max(self.budget.nano_usd);
+        settings.budget.tokens = settings.budget.tokens.max(self.budget.tokens);
+        // Another model would make the agents that have finished run again.
+        if *spent == Usage::default() && settings.provider.is_none() && settings.model.is_none() {
+            (settings.provider, settings.model) = (self.provider.clone(), self.model.clone());
+        }
+    }
 }
 
 impl Origin {

@@ -12,7 +12,7 @@ use piflow_engine::{clock, flow};
 use super::standing::{self, Standing, Watch};
 use super::{Charge, News, Queue};
 use crate::catalog::sources;
-use crate::{Kind, Result};
+use crate::{Kind, Result, runs};
 
 /// How many parked runs are checked for answers from other processes at each tick.
 const WATCHED_PER_TICK: usize = 1_000;
@@ -117,12 +117,18 @@ impl Queue {
         if let Some(status) = standing::ending(claim.state(), charge) {
             return Ok(Some(Standing::Ended(status)));
         }
-        let request = self.request(claim.state(), folder)?;
+        let mut request = self.request(claim.state(), folder)?;
+        if charge.is_resuming(claim.state()) {
+            self.defaults.renew(&mut request.settings, &claim.state().history.usage);
+        }
         let state = claim.drive(&request, &self.interrupt, &mut |notice| match notice {
             Notice::Asked(_) => self.tell(News::Asks(folder.clone())),
             Notice::Note(text) => (self.log)(&format!("{}: {text}", self.address(folder))),
             Notice::Opened { .. } | Notice::Changed { .. } | Notice::Activity { .. } => {}
         })?;
+        if let Some(why) = runs::budget_trouble(&state) {
+            (self.log)(&format!("{}: paused, because {why}", self.address(folder)));
+        }
         Ok(standing::ending(&state, Charge { resume_past: None, ..charge }).map(Standing::Ended))
     }
 

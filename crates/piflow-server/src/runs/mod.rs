@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use piflow_core::plan::Flow;
-use piflow_core::record::Millis;
+use piflow_core::record::{Millis, Outcome, Parked};
+use piflow_core::scheduler::State;
 use piflow_engine::flow::status_name;
 use piflow_engine::folder::control::{self, Cancellation};
 use piflow_engine::folder::questions::{self, Marker, Reply, Typed};
@@ -127,7 +128,8 @@ impl Runs {
         if status != status_name(run.status()) {
             (report["done"], report["ok"]) = (false.into(), Value::Null);
         }
-        if let Some(trouble) = self.trouble(folder) {
+        let over_budget = budget_trouble(&run.state).filter(|_| status == run.status().name());
+        if let Some(trouble) = self.trouble(folder).or(over_budget.map(Into::into)) {
             report["trouble"] = trouble.into();
         }
         Ok(report)
@@ -194,6 +196,17 @@ impl InHand {
             true => (is_due || !status.is_finished()).then_some(QUEUED),
             false => is_due.then_some(RunStatus::Running.name()),
         }
+    }
+}
+
+/// Why its budget holds the run, which its status does not tell from a pause.
+pub(crate) fn budget_trouble(state: &State) -> Option<&'static str> {
+    match state.pass().closed? {
+        Outcome::Parked(Parked::Budget) => Some("its budget is spent"),
+        Outcome::Parked(Parked::UnknownCost) => {
+            Some("a model has no price, so only a budget in tokens can be kept")
+        }
+        _ => None,
     }
 }
 

@@ -19,6 +19,7 @@ CREATE TABLE deliveries (
 CREATE TABLE versions (
     name TEXT NOT NULL,
     version INTEGER NOT NULL,
+    -- Empty once the flow has been withdrawn.
     file TEXT NOT NULL,
     plan TEXT NOT NULL,
     loaded_at INTEGER NOT NULL,

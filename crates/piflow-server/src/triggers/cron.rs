@@ -6,6 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use piflow_core::plan::{Plan, Trigger};
 use piflow_engine::clock;
+use piflow_engine::flow::next_wake;
+use piflow_engine::folder::RunFolder;
 use piflow_spec::flow::Timetable;
 use rusqlite::params;
 use serde_json::{Map, Value, json};
@@ -22,6 +24,8 @@ struct Schedule {
     settled_until: Timestamp,
     /// Absent until it has been worked out.
     next: Option<Timestamp>,
+    /// The tick that waits for the previous run to end.
+    held: Option<Timestamp>,
 }
 
 /// The ticks that have come since a schedule was last settled.
@@ -38,7 +42,7 @@ impl Cron {
             let mut rows = db.prepare("SELECT name, timetable, settled_until FROM schedules")?;
             let schedules = rows.query_map([], |row| {
                 let settled_until = clock::timestamp(row.get::<_, i64>(2)?.cast_unsigned());
-                Ok((row.get(0)?, Schedule { text: row.get(1)?, settled_until, next: None }))
+                Ok((row.get(0)?, Schedule::new(row.get(1)?, settled_until)))
             })?;
             schedules.collect::<rusqlite::Result<_>>().map(Self)
         })
@@ -65,7 +69,11 @@ impl Cron {
                     schedule.next = timetable.after(schedule.settled_until).or(Some(Timestamp::MAX))
                 }
                 Some(due) => {
-                    let fired = fire(queue, plan, context, &due);
+                    let previous = queue.unfinished(Origin::Cron, &plan.name)?;
+                    if schedule.holds(due.latest, &timetable, &previous) {
+                        continue;
+                    }
+                    let fired = fire(queue, plan, context, &due, &previous);
                     outcome = outcome
                         .and(fired.and_then(|()| self.settle(queue, &plan.name, text, due.latest)));
                 }
@@ -87,8 +95,27 @@ impl Cron {
                 params![row.0, row.1, row.2],
             )
         })?;
-        self.0.insert(name.into(), Schedule { text, settled_until: until, next: None });
+        self.0.insert(name.into(), Schedule::new(text, until));
         Ok(())
+    }
+}
+
+impl Schedule {
+    fn new(text: String, settled_until: Timestamp) -> Self {
+        Self { text, settled_until, next: None, held: None }
+    }
+
+    /// A tick waits for a parked run whose own wait ends before the next tick. Skipping it would
+    /// cost a daily flow the next day whenever its draft, which lasts 24 hours, goes unanswered.
+    fn holds(&mut self, tick: Timestamp, timetable: &Timetable, previous: &[RunFolder]) -> bool {
+        let wakes_in_time = |folder: &RunFolder| {
+            let wake = folder.read().ok().and_then(|run| next_wake(&run.state));
+            wake.zip(timetable.after(tick)).is_some_and(|(at, next)| clock::timestamp(at) < next)
+        };
+        let holds =
+            !previous.is_empty() && (self.held == Some(tick) || previous.iter().all(wakes_in_time));
+        self.held = holds.then_some(tick);
+        holds
     }
 }
 
@@ -97,7 +124,13 @@ pub fn timetable(trigger: &Trigger) -> Option<Timetable> {
     Timetable::new(cron, timezone.as_deref()).ok()
 }
 
-fn fire(queue: &Queue, plan: &Arc<Plan>, context: &Map<String, Value>, due: &Due) -> Result<()> {
+fn fire(
+    queue: &Queue,
+    plan: &Arc<Plan>,
+    context: &Map<String, Value>,
+    due: &Due,
+    previous: &[RunFolder],
+) -> Result<()> {
     let (name, tick) = (&plan.name, due.latest);
     let skip = |count: u64, from: Timestamp, why: &str| {
         (queue.log)(&format!("`{name}`: skipped {count} of its ticks, from {from}: {why}"));
@@ -105,7 +138,7 @@ fn fire(queue: &Queue, plan: &Arc<Plan>, context: &Map<String, Value>, due: &Due
         queue.runner.audit("cron_skipped", name, details)
     };
     let delivery = format!("cron {name} {tick}");
-    if queue.delivered(&delivery)?.is_none() && queue.has_unfinished(Origin::Cron, name)? {
+    if queue.delivered(&delivery)?.is_none() && !previous.is_empty() {
         return Ok(skip(due.count, due.first, "its previous run is still going")?);
     }
     let mut given = context.clone();

@@ -39,6 +39,9 @@ impl Listeners for Events {
                 Err(error) => return Err(error.message),
             }
         }
+        // Otherwise the run would be green, and the event lost.
+        let named = loaded.flows.iter().filter(|it| it.event.as_deref() == Some(emission.event));
+        refusals.extend(named.filter_map(|it| Some(it.runnable().err()?.message)));
         if refusals.is_empty() { Ok(()) } else { Err(refusals.join("; ")) }
     }
 }

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use piflow_core::plan::{SKILL_INPUT, Tool};
-use piflow_core::record::{About, CallEnd, Event, Outcome, Parked, Posed, Settings};
+use piflow_core::record::{About, CallEnd, Outcome, Parked, Posed, Settings};
 use piflow_core::scheduler::{CallHistory, Phase, Stage, State};
 use piflow_core::token::render;
 use serde_json::{Map, Value, json};
@@ -92,7 +92,7 @@ impl Item<'_> {
         let pass = child.pass();
         let was_cut_off = |node| match pass.closed {
             None => pass.node(node).phase != Phase::Passed,
-            Some(Outcome::Interrupted) => {
+            Some(Outcome::Interrupted | Outcome::Parked(Parked::Budget | Parked::UnknownCost)) => {
                 pass.node(node).attempt.as_ref().is_some_and(|attempt| !attempt.passed())
             }
             Some(_) => false,
@@ -102,7 +102,7 @@ impl Item<'_> {
             && !self.is_repeatable()
     }
 
-    fn child_folder(&self) -> RunFolder {
+    pub fn child_folder(&self) -> RunFolder {
         RunFolder::at(self.step.run.folder.root().join(self.name()))
     }
 
@@ -138,6 +138,7 @@ impl Item<'_> {
             step.call.timeout_ms.map(|limit| Instant::now() + Duration::from_millis(limit));
         let is_overdue = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let spent_before = claim.state().history.usage;
+        request.settings.budget = step.allowance(&spent_before);
         let state = claim.drive_until(
             &request,
             &|| step.stop.is_raised() || is_overdue(),
@@ -149,10 +150,7 @@ impl Item<'_> {
                 Notice::Opened { .. } | Notice::Changed { .. } | Notice::Asked(_) => {}
             },
         )?;
-        let usage = state.history.usage.since(&spent_before);
-        if usage != Default::default() {
-            book.record(Event::Spent { node: step.node, usage })?;
-        }
+        step.note_spending(state.history.usage.since(&spent_before))?;
         if state.pass().closed == Some(Outcome::Interrupted) && is_overdue() {
             let end = if self.is_half_done(&state) { CallEnd::Unknown } else { CallEnd::Failed };
             return self.end(end("it ran for longer than `timeout_seconds`".into()));
@@ -187,7 +185,8 @@ impl Item<'_> {
             }
             Some(Outcome::Interrupted | Outcome::Superseded) | None => failed("was interrupted"),
             Some(Outcome::Parked(Parked::Budget | Parked::UnknownCost)) => {
-                failed("has spent its budget")
+                self.step.park_for_budget();
+                Ok(Some(Standing::Waiting(None)))
             }
             Some(Outcome::Cancelled) => self.end(CallEnd::Refused("its run was cancelled".into())),
             Some(Outcome::TimedOut) => failed("used up its `max_runtime_minutes`"),

@@ -6,6 +6,7 @@
 mod call;
 mod child;
 mod review;
+mod spending;
 mod stand_in;
 mod tools;
 
@@ -120,6 +121,9 @@ impl Step<'_> {
                 Ok(false) => return Ok(Conclusion::Skipped(format!("`{}` is false", when.trim()))),
                 Err(cause) => return Ok(refusal(format!("`when` cannot be decided: {cause}"))),
             }
+        }
+        if self.call.tool.is_child_run() {
+            self.recover_spending()?;
         }
         let conclusion = match &self.call.for_each {
             None => self.join(vec![Item::new(self, 0, None).advance(true)?]),
