@@ -41,7 +41,7 @@ pub fn tokens(input: &[u8]) {
     transform::drill(text, &mut |_| Some(json!({"k": "{f:k}{f:k}", "n": [1]})));
     // Far slower than the rest.
     if text.starts_with("ctx.") {
-        let _ = condition::paths(text);
+        let _ = condition::read(text);
     }
 }
 
