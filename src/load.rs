@@ -90,6 +90,19 @@ impl TemplateArgs {
         Ok(Loaded { plan, workspace: options.workspace })
     }
 
+    /// After a change to the template, so that `check` does not find the outline stale. While the
+    /// template does not compile there is none, until the next load writes it again.
+    pub fn renew_outline(&self) -> CommandResult<()> {
+        let path = self.folder.join(OUTLINE_FILE);
+        if !path.is_file() {
+            return Ok(());
+        }
+        match self.compile()?.outline {
+            Some(outline) => Ok(refresh(&path, &outline.text())?),
+            None => Ok(fs::remove_file(&path)?),
+        }
+    }
+
     /// Compiles without printing or writing anything.
     pub fn compile(&self) -> CommandResult<Compiled> {
         let options = options(&self.folder, self.workspace.as_deref(), self.profile.as_deref())?;

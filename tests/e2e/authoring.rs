@@ -262,3 +262,27 @@ fn bash_completes_a_flag() {
         Output::from(bash.args(["-c", script]).current_dir(&project.root).output().unwrap());
     assert_eq!(output.exits(0).stdout, "--scratch\n");
 }
+
+#[test]
+fn add_node_leaves_no_stale_outline() {
+    let project = Project::new();
+    project.node("a", json!({})).piflowctl(&["extract", TEMPLATE]).exits(0);
+    project.add_node("--id b --dep a --programmatic").exits(0);
+    assert_eq!(project.json(format!("{TEMPLATE}/workflow.json"))["stages"], json!([["a"], ["b"]]));
+    project.add_node("--id c --dep b").exits(0);
+    project.write(format!("{TEMPLATE}/nodes/c/prompt.md"), "Do it.");
+    project.piflowctl(&["check", TEMPLATE]).exits(0);
+}
+
+#[test]
+fn a_loop_loops_unless_it_is_told_not_to_and_then_check_says_so() {
+    let project = Project::new();
+    let check = || project.piflowctl(&["check", TEMPLATE]).exits(0);
+    project.node("a", json!({}));
+    project.add_node("--id b --dep a --programmatic --gate-run true --reroute a").exits(0);
+    assert_eq!(check().says("4 nodes").stderr, "");
+    project
+        .add_node("--id b --dep a --programmatic --gate-run true --reroute a:1 --force")
+        .exits(0);
+    check().says("no work is ever redone");
+}

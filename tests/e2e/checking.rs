@@ -172,3 +172,41 @@ fn a_wrong_folder_or_profile_says_what_to_name() {
     project.piflowctl(&["check", "nowhere"]).exits(1).says("no such folder");
     project.piflowctl(&["check", TEMPLATE, "--profile", "fast"]).exits(1).says("expected `strict`");
 }
+
+#[test]
+fn a_command_that_holds_its_arguments_draws_a_warning() {
+    let project = Project::new();
+    for (cmd, is_suspect) in [("npm test", true), ("./t.sh -q", true), ("/opt/my tools/t", false)] {
+        for node in [
+            json!({"op": [{"run": {"cmd": cmd}}]}),
+            json!({"gates": [{"type": "execution", "cmd": cmd}]}),
+        ] {
+            let output = project.node("a", node).piflowctl(&["check", TEMPLATE]).exits(0);
+            assert_eq!(output.stderr.contains("list the rest in `args`"), is_suspect, "{output:?}");
+        }
+    }
+}
+
+#[test]
+fn a_gate_that_a_subworkflow_would_discard_is_refused() {
+    let project = Project::new();
+    project.node("c", json!({}));
+    project.shell(&format!("cp -r {TEMPLATE} .piflow/demo/child"));
+    for gate in [
+        json!({"type": "execution", "cmd": "false"}),
+        json!({"type": "execution", "check": "exists", "path": "x"}),
+    ] {
+        project.node("x", json!({"subworkflow": {"ref": "../child"}, "gates": [gate]}));
+        project.run(&[]).exits(1).says("would never run");
+    }
+}
+
+#[test]
+fn a_tier_of_a_fusion_that_is_not_set_stops_the_run_before_it_starts() {
+    let (project, model) = (Project::new(), piflow_testkit::ModelServer::start());
+    model.configure_pi(&project.home);
+    let fusion = json!({"mode": "moa", "panel": ["fast", "large"], "judge": "deep"});
+    project.node("a", json!({"prompt": "Try.", "executor": "builtin", "fusion": fusion}));
+    let output = project.run(&[]).exits(1).says("model set fast").says("model set deep");
+    assert!(!output.stderr.contains("large") && model.requests("").is_empty(), "{output:?}");
+}

@@ -108,7 +108,7 @@ pub struct Ops {
     /// After a failure, make one last attempt on this tier or model
     #[arg(long, value_name = "TIER")]
     escalate: Option<String>,
-    /// After a failure, redo the work from NODE. MAX counts all rounds, so give 2 or more
+    /// After a failure, redo the work from NODE. MAX counts all rounds, and is 2 by default
     #[arg(long, value_name = "NODE[:MAX]", value_parser = flag::reroute)]
     reroute: Option<Value>,
 }

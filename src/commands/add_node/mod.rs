@@ -13,7 +13,7 @@ use piflow_spec::template::authoring::NodeFile;
 use serde_json::{Value, json};
 
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::load::piflow_home;
+use crate::load::{TemplateArgs, piflow_home};
 use crate::scaffold::{self, Overwrite, path_word};
 
 /// Write a node.json from flags
@@ -56,6 +56,7 @@ pub fn add_node(args: AddNodeArgs) -> CommandResult {
     let mut draft = Draft::default();
     draft.add(folder.join("node.json"), json::pretty(&node));
     scaffold::save(&draft, &args.template, &args.overwrite)?;
+    TemplateArgs::of(&args.template).renew_outline()?;
 
     let template = path_word(&args.template);
     if !args.template.join("meta.json").exists() {

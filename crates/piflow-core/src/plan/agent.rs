@@ -44,7 +44,7 @@ pub enum ModelChoice {
     Default,
     Model(String),
     Tier(String),
-    /// A tier if the active tier map has the name, else a model id.
+    /// A tier if it is a usual one or the tier map has the name, else a model id.
     TierOrModel(String),
 }
 

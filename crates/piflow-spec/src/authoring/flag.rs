@@ -69,7 +69,7 @@ pub fn promote(text: &str) -> Parsed {
 
 /// `node[:max]`
 pub fn reroute(text: &str) -> Parsed {
-    let (node, max) = text.split_once(':').unwrap_or((text, "1"));
+    let (node, max) = text.split_once(':').unwrap_or((text, "2"));
     let max = max.parse::<u32>().ok().filter(|max| *max >= 1 && !node.is_empty());
     let max = max.ok_or("expected NODE[:MAX], where MAX counts all attempts, from 1")?;
     Ok(json!({"when": "on-failure", "action": {"kind": "rerouteTo", "node": node, "max": max}}))

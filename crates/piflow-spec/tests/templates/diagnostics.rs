@@ -154,7 +154,7 @@ fn provoke(code: Code, t: &Fixture) -> &Fixture {
         }
         Code::BadRerouteTarget => t
             .node("a", json!({"op": [reroute_to("a", 2)]}))
-            .node("b", json!({"op": [reroute_to("a", 1)]})),
+            .node("b", json!({"op": [reroute_to("a", 2)]})),
         Code::OverlappingReroutes => t
             .node("a", json!({}))
             .node("b", json!({"deps": ["a"], "op": [reroute_to("a", 2)]}))

@@ -16,6 +16,9 @@ pub use self::tiers::{Tiers, TiersError};
 use super::builtin;
 use super::programs::{self, PiConfig};
 
+/// In a field that takes a tier or a model, these are tiers even before they are set.
+const USUAL_TIERS: [&str; 3] = ["fast", "balanced", "deep"];
+
 /// What the command line chose for the run.
 #[derive(Clone, Debug, Default)]
 pub struct Defaults {
@@ -226,17 +229,22 @@ impl Router {
         Ok(match choice {
             ModelChoice::Default => of_run,
             ModelChoice::Model(model) => Some(model.clone()),
-            ModelChoice::Tier(tier) => match self.tier(executor, tier) {
-                None if matches!(executor, Executor::Pi | Executor::Builtin) => {
-                    return Err(self.unusable(node_id, tier));
+            ModelChoice::TierOrModel(name) if !self.is_tier(executor, name) => Some(name.clone()),
+            ModelChoice::Tier(tier) | ModelChoice::TierOrModel(tier) => {
+                match self.tier(executor, tier) {
+                    None if matches!(executor, Executor::Pi | Executor::Builtin) => {
+                        return Err(self.unusable(node_id, tier));
+                    }
+                    model => model.or(of_run),
                 }
-                model => model.or(of_run),
-            },
-            ModelChoice::TierOrModel(name) => match self.tier(executor, name) {
-                None if self.tier(Executor::Pi, name).is_none() => Some(name.clone()),
-                model => model.or(of_run),
-            },
+            }
         })
+    }
+
+    fn is_tier(&self, executor: Executor, name: &str) -> bool {
+        USUAL_TIERS.contains(&name)
+            || self.tiers.as_ref().is_ok_and(|tiers| tiers.tiers.contains_key(name))
+            || self.tier(executor, name).is_some()
     }
 
     fn tier(&self, executor: Executor, name: &str) -> Option<String> {

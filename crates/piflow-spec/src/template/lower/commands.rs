@@ -14,6 +14,12 @@ impl Lowering<'_, '_> {
     pub(super) fn command(&mut self, run: &Run, at: Cursor<'_>) -> Option<Command> {
         self.exactly_one("`run`", &[("cmd", run.cmd.is_some()), ("fn", run.script.is_some())], at);
         let in_run_folder = |text: &str| Text(text.replace("{project}", "{{RUN}}"));
+        if let Some(cmd) = run.cmd.as_ref().filter(|cmd| holds_arguments(cmd)) {
+            let message =
+                format!("no shell splits `cmd`, so `{cmd}` is taken as one program's name");
+            self.report(Code::AlwaysFails, at.key("cmd"), message)
+                .help("name only the program here, and list the rest in `args`");
+        }
         let program = match &run.cmd {
             Some(cmd) => Program::Named(in_run_folder(cmd)),
             None => Program::Script(self.script(run.script.as_ref()?, at.key("fn"))?),
@@ -53,6 +59,12 @@ impl Lowering<'_, '_> {
             .help(format!("add `scripts/{name}.sh` to the node's folder or the template's"));
         None
     }
+}
+
+/// A path may have a space in it, so only a flag after one counts.
+fn holds_arguments(cmd: &str) -> bool {
+    let Some((first, _)) = cmd.trim().split_once(char::is_whitespace) else { return false };
+    !first.contains(['/', '{']) || cmd.contains(" -")
 }
 
 fn files(folder: &Path) -> Vec<PathBuf> {

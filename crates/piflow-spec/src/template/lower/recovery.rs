@@ -43,6 +43,10 @@ impl Lowering<'_, '_> {
                 recovery.escalate = Some(Escalation { model, evidence: files(evidence) });
             }
             Action::RerouteTo { node, max, evidence } if self.draft.sugar.reroute.is_none() => {
+                if *max == 1 {
+                    let message = "`max` counts the first round too, so no work is ever redone";
+                    self.report(Code::NoEffect, at.key("max"), message).help("make it 2 or more");
+                }
                 let reroute = self.reroute(Some(node), *max, at.key("node"));
                 self.draft.sugar.reroute =
                     Some(Box::new(Reroute { evidence: files(evidence), ..reroute }));

@@ -127,14 +127,22 @@ fn check_declared(
         }
     }
     let ops = &stand_in.node.ops;
-    let work = ops.steps.len() + ops.seeds.len() + ops.promotes.len() + ops.all_checks().count();
-    if work > 0 || stand_in.sugar.reroute.is_some() {
-        let message = "the node's own ops, checks and execution gates are discarded";
-        compiler
-            .diagnostics
-            .report(Code::NoEffect, stand_in.at().name("subworkflow"), message)
-            .help("move them to a node that depends on this one");
-    }
+    let work = ops.steps.len() + ops.seeds.len() + ops.promotes.len();
+    // A run must not pass because what could have failed it was dropped.
+    let (code, message) = if ops.all_checks().count() + ops.commands().count() > 0 {
+        (
+            Code::ConflictingKeys,
+            "the node's own checks, commands and execution gates would never run",
+        )
+    } else if work > 0 || stand_in.sugar.reroute.is_some() {
+        (Code::NoEffect, "the node's own ops are discarded")
+    } else {
+        return;
+    };
+    compiler
+        .diagnostics
+        .report(code, stand_in.at().name("subworkflow"), message)
+        .help("move them to a node that depends on this one");
 }
 
 /// Keeps of the node what a judge or a person needs to review the child's work.
