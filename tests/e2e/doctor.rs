@@ -48,3 +48,10 @@ fn a_server_that_does_not_start_is_named_with_the_cause() {
     let output = project.piflowctl(&["doctor"]).exits(1).says("no database");
     assert_row(&output, "mcp ledger", "broken", "");
 }
+
+#[test]
+fn a_local_server_is_not_broken_for_lack_of_a_default_model() {
+    let (mut project, model) = (without_agents(), ModelServer::start());
+    project.env.push(("OPENAI_BASE_URL".into(), model.base_url()));
+    assert_row(&project.piflowctl(&["doctor"]).exits(0), "builtin", "absent", "--model NAME");
+}

@@ -31,7 +31,14 @@ pub fn checkup(piflow_home: &Path) -> Vec<Finding> {
     let mut findings = vec![Finding::new("default executor", Health::Good, usual)];
     findings.extend(programs::ALL.map(installation));
     findings.push(match PiConfig::read() {
-        Ok(_) => finding("builtin", builtin(ModelChoice::Default)),
+        Ok(_) => match builtin(ModelChoice::Default) {
+            // A local server is set up by its address alone, and each run names a model.
+            Err(_) if builtin(ModelChoice::Model("any".into())).is_ok() => {
+                let words = "no default model; give `run` one with `--model NAME`";
+                Finding::new("builtin", Health::Absent, words)
+            }
+            result => finding("builtin", result),
+        },
         Err(why) => Finding::of("pi's settings", Err(why)),
     });
     let absent = |words: &str| Finding::new("tiers", Health::Absent, words);
