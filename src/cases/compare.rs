@@ -3,20 +3,22 @@
 use std::path::Path;
 
 use piflow_core::record::{AttemptKind, NodeIx, Verdict};
-use piflow_core::scheduler::{Phase, State, Status};
+use piflow_core::scheduler::{NodeHistory, Phase, State, Status};
 use piflow_core::text::{decode, shorten, unix_lines};
 use piflow_core::{json, scope};
 use piflow_engine::folder::RunStatus;
 use piflow_engine::replay::NOTHING_TO_REPLAY;
-use piflow_spec::case::{Content, Ending, Expected, ExpectedFile, NodeDetails};
+use piflow_spec::case::{
+    CaseFile, Content, Ending, Expected, ExpectedFile, ExpectedNode, NodeDetails, NodeStatus,
+};
 use serde_json::Value;
 
 use crate::driving::word;
 
 const SHOWN_CHARS: usize = 2_000;
 
-pub fn mismatches(expected: &Expected, state: &State) -> Vec<String> {
-    let pass = state.pass();
+pub fn mismatches(case: &CaseFile, state: &State) -> Vec<String> {
+    let (expected, pass) = (&case.expect, state.pass());
     // These fail a case even if it expects the run to fail, which it would then do by accident.
     let issues = pass.selected().flat_map(|node| pass.node(node).issues());
     let mut found: Vec<_> = issues.filter(|issue| issue.contains(NOTHING_TO_REPLAY)).collect();
@@ -49,7 +51,46 @@ pub fn mismatches(expected: &Expected, state: &State) -> Vec<String> {
     for (name, wanted) in &expected.state {
         found.extend(of_value(&format!("state.{name}"), wanted, channels.get(name)));
     }
+    // After a mismatch, these would only list its consequences.
+    if found.is_empty() {
+        found.extend(unexpected_failures(expected, state).chain(unused_results(case, state)));
+    }
     found
+}
+
+/// A run can fail for any number of reasons, so a case has to say where it does.
+fn unexpected_failures<'a>(
+    expected: &'a Expected,
+    state: &'a State,
+) -> impl Iterator<Item = String> {
+    let pass = state.pass();
+    let failed = pass.selected().filter(move |&node| pass.node(node).phase == Phase::Failed);
+    failed.filter_map(move |node| {
+        let (vertex, issues) = (&pass.graph[node], pass.node(node).issues().join("; "));
+        (!vertex.may_fail && !expected.nodes.contains_key(&*vertex.id))
+            .then(|| format!("{} failed, and `expect.nodes` does not name it: {issues}", vertex.id))
+    })
+}
+
+/// An unused result may be all that shows that a gate let bad work through.
+fn unused_results<'a>(case: &'a CaseFile, state: &'a State) -> impl Iterator<Item = String> {
+    case.results.iter().filter_map(move |(name, stubs)| {
+        let (id, item) = name.split_once('.').map_or((&**name, None), |(id, it)| (id, Some(it)));
+        let history = state.history.node(id);
+        let is_used = match state.history.pinned.as_ref().and_then(|it| it.plan.node(id)?.call()) {
+            Some(_) => history.calls.keys().any(|at| item.is_none_or(|it| it == at.to_string())),
+            None => worked_attempts(history) >= stubs.as_slice().len(),
+        };
+        let is_foreseen = case.expect.nodes.get(id).map(ExpectedNode::details).is_some_and(|it| {
+            it.attempts.is_some()
+                || matches!(it.status, Some(NodeStatus::Skipped | NodeStatus::Pending))
+        });
+        (!is_used && !is_foreseen).then(|| format!("{name} ran less often than `results` says"))
+    })
+}
+
+fn worked_attempts(history: &NodeHistory) -> usize {
+    history.attempts.iter().filter(|it| it.kind == AttemptKind::Worked).count()
 }
 
 /// As a case spells it.
@@ -72,7 +113,7 @@ fn of_node(id: &str, expected: &NodeDetails, state: &State, node: NodeIx) -> Vec
     if let Some(wanted) = expected.status.map(|it| word(&it)).filter(|wanted| wanted != status) {
         found.push(mismatch(id, &wanted, format!("{status}\n{issues}").trim_end()));
     }
-    let attempts = history.attempts.iter().filter(|it| it.kind == AttemptKind::Worked).count();
+    let attempts = worked_attempts(history);
     if let Some(wanted) = expected.attempts.filter(|wanted| *wanted as usize != attempts) {
         let what = format!("the attempts of {id}");
         found.push(mismatch(&what, &wanted.to_string(), &attempts.to_string()));

@@ -67,7 +67,7 @@ impl Bench<'_> {
         let folder = RunFolder::at(&request.settings.roots.run);
         source.replay.install(&folder)?;
         let (state, mut mismatches) = self.drive(claim, &request, &case)?;
-        mismatches.extend(compare::mismatches(&case.file.expect, &state));
+        mismatches.extend(compare::mismatches(&case.file, &state));
         Ok(Tried { mismatches, folder, stage })
     }
 

@@ -99,6 +99,19 @@ impl TestArgs {
         if let Some(absent) = workflows.iter().find(|it| !it.exists()) {
             return Err(CommandError::usage(format!("there is no {}", absent.display())));
         }
+        let is_case = |path: &&PathBuf| {
+            let folder = path.parent().unwrap_or(path);
+            path.is_file()
+                && (folder.ends_with("tests") || folder.extension() == Some("tests".as_ref()))
+        };
+        if let Some(file) = workflows.iter().find(is_case) {
+            let name = file.file_stem().unwrap_or_default().display();
+            return Err(CommandError::usage(format!(
+                "{} is a case, not a workflow",
+                file.display()
+            ))
+            .hint(format!("run it with `piflowctl test --case {name}`")));
+        }
         if let Some(bare) = workflows.iter().find(|it| case::all_of(it).is_empty()) {
             return Err(CommandError::failed(format!("{} has no test cases", bare.display()))
                 .hint(format!("write one in {}", case::folder_of(bare).display())));

@@ -82,6 +82,18 @@ fn a_case_cannot_pass_by_accident() {
     try_case(&project, failing).exits(1).says("no result to replay");
     try_case(&project, json!({"answers": {"approve": [true, true]}})).exits(1).says("less often");
     try_case(&project, json!({"answers": {}})).exits(1).says("`answers` has nothing left");
+    let astray =
+        json!({"write": [{"files": {"darft.txt": "bad"}}, {"files": {"darft.txt": "bad"}}]});
+    let failing = json!({"results": astray, "answers": {}, "expect": {"status": "failed"}});
+    try_case(&project, failing).exits(1).says("write failed, and `expect.nodes` does not name it");
+    let lucky =
+        json!({"write": [{"files": {"draft.txt": "not good"}}, {"files": {"draft.txt": "good"}}]});
+    try_case(&project, json!({"results": lucky, "expect": {"nodes": {"write": "ok"}}}))
+        .exits(1)
+        .says("write ran less often than `results` says");
+    try_case(&project, json!({"results": lucky, "expect": {"nodes": {"write": {"attempts": 1}}}}))
+        .exits(0);
+    project.piflowctl(&["test", ".piflow/demo/tests/a.json"]).exits(2).says("test --case a`");
     try_case(&project, json!({"expect": {}})).exits(1).says("expects nothing");
     Project::new().piflowctl(&["test"]).exits(1).says("no workflow here has test cases");
     project.piflowctl(&["test", "--case", "b"]).exits(2).says("no case is called `b`");
@@ -160,6 +172,9 @@ expect:
     project.piflowctl(&["test", "tidy"]).exits(0).says("1 passed");
     project.write("flows/tidy.tests/two.yaml", case.replace("[7, 9]", "[7]"));
     project.piflowctl(&["test"]).exits(1).says("the arguments of close");
+    let spare = case.replace("  close: {return", "  close.2: {error: locked}\n  close: {return");
+    project.write("flows/tidy.tests/two.yaml", spare);
+    project.piflowctl(&["test"]).exits(1).says("close.2 ran less often");
     let one_fails =
         case.replace("  close: {return", "  close.1: {error: locked}\n  close: {return");
     project.write("flows/tidy.tests/two.yaml", one_fails);
