@@ -13,11 +13,12 @@ use piflow_core::scheduler::State;
 use piflow_core::{scope, token};
 use piflow_engine::folder::RunFolder;
 use piflow_engine::replay::{Replay, Take};
-use piflow_spec::case::{self, Case, Stub};
+use piflow_spec::case::{self, Case, Git, Stub};
 use piflow_spec::diagnostic::{Diagnostics, Level};
 
 use crate::error::{CommandError, CommandResult};
 use crate::flows::Project;
+use crate::render::format::first_few;
 use crate::{diagnostics, runs};
 
 /// A replay, with the arguments that it was made for.
@@ -27,6 +28,7 @@ pub struct Source {
     pub args: Vec<(String, String)>,
     /// Absolute.
     pub path: String,
+    pub has_worktree: bool,
 }
 
 impl Source {
@@ -48,22 +50,36 @@ impl Source {
         self.replay.describe(self.path.clone())
     }
 
+    /// Fails if the replay would destroy somebody's work there.
+    pub fn spare_files_in(&self, workspace: &str) -> CommandResult<()> {
+        let files = self.replay.would_overwrite(workspace);
+        let names: Vec<_> = files.iter().map(|path| runs::typed(path.as_ref())).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let message = format!("the replay would overwrite your version of {}", first_few(&names));
+        Err(CommandError::failed(message)
+            .hint("add `--worktree`, or name a copy with `--workspace`"))
+    }
+
     fn of_run(folder: &RunFolder) -> CommandResult<Self> {
         let run = folder.read()?;
         let (replay, path) = (Replay::of_run(folder, &run.state), runs::real_path(folder.root())?);
-        Ok(Self { replay, args: given_args(&run.state), path })
+        let has_worktree = run.pass().settings.worktree.is_some();
+        Ok(Self { replay, args: given_args(&run.state), path, has_worktree })
     }
 
     fn of_case(case: &Case) -> CommandResult<Self> {
         let recorded = case.file.recording.as_ref().map(|name| RunFolder::at(case.locate(name)));
-        let Self { mut replay, mut args, .. } =
+        let Self { mut replay, mut args, has_worktree, .. } =
             recorded.as_ref().map(Self::of_run).transpose()?.unwrap_or_default();
         for (id, stubs) in &case.file.results {
             let takes = stubs.as_slice().iter().map(|stub| take(stub, &mut replay)).collect();
             replay.stub(id, takes);
         }
         args.extend(case.file.args.iter().map(|(key, it)| (key.clone(), token::render(it).into())));
-        Ok(Self { replay, args, path: runs::real_path(&case.path)? })
+        let has_worktree = has_worktree || case.file.git == Some(Git::Worktree);
+        Ok(Self { replay, args, path: runs::real_path(&case.path)?, has_worktree })
     }
 }
 

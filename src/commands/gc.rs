@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use piflow_engine::clock;
 use piflow_engine::error::EngineError;
+use piflow_engine::folder::RunStatus;
 
 use crate::diagnostics::count;
 use crate::error::{CommandError, CommandResult, Exit};
@@ -35,11 +36,15 @@ pub fn gc(args: GcArgs) -> CommandResult {
         return Err(CommandError::failed(format!("{} is not a folder", args.place.display())));
     }
     let latest = clock::now().saturating_sub((args.older_than * DAY_MS) as u64);
-    let mut seen: HashMap<String, usize> = HashMap::new();
+    let mut seen: HashMap<(String, bool), usize> = HashMap::new();
     let (mut removed, mut freed) = (0, 0);
     for folder in runs::all_in(&args.place) {
         let name = runs::typed(folder.root());
         let run = match folder.read() {
+            Ok(run) if run.is_partial() => {
+                say!("keep          {name} (stopped by --until)");
+                continue;
+            }
             Ok(run) if !run.is_driven && run.status().is_finished() => run,
             Ok(run) => {
                 say!("keep          {name} ({})", run.status().name());
@@ -50,7 +55,9 @@ pub fn gc(args: GcArgs) -> CommandResult {
                 continue;
             }
         };
-        let newer = seen.entry(run.pass().settings.source.clone()).or_default();
+        // What cost nothing must not push out what was paid for.
+        let is_real = run.status() != RunStatus::Dry && run.pass().settings.replay.is_none();
+        let newer = seen.entry((run.pass().settings.source.clone(), is_real)).or_default();
         *newer += 1;
         if *newer <= args.keep || run.pass().updated_at > latest {
             continue;

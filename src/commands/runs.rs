@@ -56,6 +56,7 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
     };
     let (summary, status) = (RunSummary::of(folder, &run), run.status());
     let style = match status {
+        RunStatus::Completed if run.is_partial() => Style::Notice,
         RunStatus::Completed => Style::Good,
         RunStatus::Failed | RunStatus::Timeout => Style::Bad,
         RunStatus::Cancelled | RunStatus::Dry => Style::Faint,
@@ -64,10 +65,11 @@ fn entry(folder: &RunFolder) -> (Value, Vec<(String, Option<Style>)>) {
         | RunStatus::Paused
         | RunStatus::Interrupted => Style::Notice,
     };
+    let extent = if run.is_partial() { " in part" } else { "" };
     let row = vec![
         (one_line(&summary.run, 100), None),
         (one_line(&summary.source, 30), None),
-        (status.name().into(), Some(style)),
+        (format!("{}{extent}", status.name()), Some(style)),
         (format!("{}/{}", summary.finished, summary.nodes), None),
         (format!("{}Z", &summary.started_at[..16]), None),
         (format::cost(&run.state.history.usage), None),

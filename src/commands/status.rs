@@ -50,6 +50,7 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
     let jail = settings.unjailed.then(|| "no jail (danger-full-access)".into());
     let facts = [status.name().into()]
         .into_iter()
+        .chain(run.is_partial().then(|| "stopped by --until".into()))
         .chain(format::spending(&run.state.history.usage))
         .chain(settings.replay.as_ref().map(|_| "a replay: no agent or tool was called".into()))
         .chain(settings.worktree.as_ref().map(|it| format!("on the branch {}", it.branch)))
@@ -81,7 +82,8 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
             }
         }
     }
-    if !run.is_driven && !matches!(status, RunStatus::Completed | RunStatus::Dry) {
+    let is_whole = matches!(status, RunStatus::Completed | RunStatus::Dry) && !run.is_partial();
+    if !run.is_driven && !is_whole {
         say!("Go on from there: {}", driving::again(&settings));
     }
     Ok(())

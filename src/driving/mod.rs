@@ -84,10 +84,12 @@ pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
     let mut display = Display::default();
     let mut asker = Asker::on_terminal(&folder).filter(|_| !request.park);
     let mut graph = Arc::default();
+    // A baseline gives a run a history before its first pass opens.
+    let mut is_new = claim.state().history.nodes().next().is_none();
     let driven = claim.drive(request, &interrupt, &mut |notice| match notice {
         Notice::Opened { graph: opened, settings, is_resumed } => {
             graph = Arc::clone(&opened);
-            display.open(opened, &settings, is_resumed);
+            display.open(opened, &settings, !std::mem::take(&mut is_new) && is_resumed);
         }
         Notice::Changed { node, progress } => {
             display.changed(node, &progress);

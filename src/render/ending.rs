@@ -1,7 +1,8 @@
 //! How a run ended: what failed, why, and what to type next.
 
-use piflow_core::record::{Checkout, Outcome, Parked, RunErrorKind};
-use piflow_core::scheduler::{Phase, State, Status};
+use piflow_core::json;
+use piflow_core::record::{Checkout, NodeIx, Outcome, Parked, RunErrorKind};
+use piflow_core::scheduler::{Pass, Phase, State, Status};
 use piflow_engine::clock;
 use piflow_engine::flow::{KILL_SWITCH, is_switched_off};
 use piflow_engine::folder::questions::Marker;
@@ -42,6 +43,10 @@ pub fn report(state: &State, again: &str) -> Exit {
                 results(state)
                     .unwrap_or_else(|| format!("See each node: piflowctl status {folder}"))
             );
+            let left_out = pass.graph.0.len() - pass.selected().count();
+            if left_out > 0 {
+                say!("`--until` left out {}. Go on from there: {again}", count(left_out, "node"));
+            }
         }
         Outcome::Failed => {
             unfinished("Failed:", Style::Bad);
@@ -126,7 +131,7 @@ fn summary(state: &State) -> String {
     format!("{} in {took}{spent}{replayed}", counts.join(", "))
 }
 
-/// The artifacts of the last nodes that have any.
+/// The artifacts of the last nodes that have any. Verdicts count only where there is nothing else.
 fn results(state: &State) -> Option<String> {
     let pass = state.pass();
     if state.history.pinned.as_ref().is_some_and(|pinned| pinned.plan.flow.is_some()) {
@@ -135,14 +140,31 @@ fn results(state: &State) -> Option<String> {
             shell_word(&pass.settings.run)
         ));
     }
-    let produced =
-        |node| Some((pass.graph[node].stage, &pass.node(node).attempt.as_ref()?.artifacts));
-    let produced: Vec<_> =
-        pass.selected().filter_map(produced).filter(|it| !it.1.is_empty()).collect();
-    let last_stage = produced.last()?.0;
-    let last = produced.iter().filter(|(stage, _)| *stage == last_stage).flat_map(|it| it.1);
-    let paths: Vec<_> = last.map(|it| typed(pass.settings.roots.path(&it.path).as_ref())).collect();
+    let artifacts = |node| {
+        pass.node(node).attempt.iter().flat_map(|it| &it.artifacts).map(move |it| (node, &it.path))
+    };
+    let all: Vec<_> = pass.selected().flat_map(artifacts).collect();
+    let products: Vec<_> = all.iter().copied().filter(|it| !is_verdict(pass, it.0, it.1)).collect();
+    let produced = if products.is_empty() { all } else { products };
+    let last_stage = pass.graph[produced.last()?.0].stage;
+    let last = produced.iter().filter(|(node, _)| pass.graph[*node].stage == last_stage);
+    let paths: Vec<_> =
+        last.map(|(_, key)| typed(pass.settings.roots.path(key).as_ref())).collect();
     (paths.len() <= 4).then(|| format!("Result: {}", paths.join(", ")))
+}
+
+/// A node that reroutes may also make the product, as one that builds a patch and tests it does.
+fn is_verdict(pass: &Pass, node: NodeIx, artifact: &str) -> bool {
+    let verifies = pass.graph.replaced_by(node).chain([node]).any(|it| pass.graph[it].reroutes);
+    let gives_verdict = || {
+        let path = pass.settings.roots.path(artifact);
+        let text = artifact.ends_with(".json").then(|| std::fs::read(path).ok()).flatten();
+        let written = text.and_then(|text| json::parse(&text).ok());
+        let returned = pass.node(node).attempt.as_ref().and_then(|it| it.returned.as_ref());
+        written.iter().chain(returned).any(|value| value.get("verdict").is_some())
+    };
+    matches!(pass.graph[node].config.agent_type.as_deref(), Some("judge" | "verify"))
+        || (verifies && gives_verdict())
 }
 
 fn failures(state: &State, folder: &str) {

@@ -80,3 +80,10 @@ pub fn node_named(graph: &Graph, name: &str) -> CommandResult<NodeIx> {
         nearest.into_iter().fold(error, |error, id| error.hint(format!("did you mean `{id}`?")))
     })
 }
+
+/// The start of a list that may be long.
+pub fn first_few(names: &[String]) -> String {
+    let (shown, rest) = names.split_at(names.len().min(5));
+    let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
+    format!("{}{}", one_line(&shown.join(", "), 400), more.unwrap_or_default())
+}

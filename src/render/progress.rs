@@ -40,6 +40,9 @@ impl Display {
             let source = crate::runs::typed(replay.source.as_ref());
             let lead = Style::Notice.on_stdout("Replay:");
             say!("{lead} no agent or tool is called; their results come from {}", plain(&source));
+            if !piflow_spec::flow::is_flow_file(settings.source.as_ref()) {
+                say!("The template's own commands and gates really run.");
+            }
         }
         if let Some(checkout) = &settings.worktree {
             say!("Working on the branch {} in {}", checkout.branch, plain(&checkout.tree()));

@@ -123,7 +123,7 @@ fn release_notes_need_only_a_key() {
     let writing = |path, text| [Reply::write(path, text), Reply::text("Done.")];
     server.on("Write release notes", writing("notes.md", "Nothing new (1a2b3c4)"));
     server.on("The notes fail if", writing("verdict.json", r#"{"verdict": "pass"}"#));
-    project.run(&[]).exits(0).says("builtin");
+    project.run(&[]).exits(0).says("builtin").says(&format!("Result: {RUN}/notes.md\n"));
     assert_eq!(project.read(format!("{RUN}/notes.md")), "Nothing new (1a2b3c4)");
 }
 
@@ -132,7 +132,7 @@ fn release_notes_are_replayed_without_a_key() {
     let project = repository("release-notes");
     commit(&project, "A", "2020-01-01");
     let recording = examples().join("release-notes/tests/recorded.json");
-    project.run(&["--replay", recording.to_str().unwrap()]).exits(0);
+    project.run(&["--replay", recording.to_str().unwrap()]).exits(0).says("/notes.md\n");
     assert_eq!(project.record("fact-check")["status"], "blocked");
     assert!(project.read(format!("{RUN}/notes.md")).contains("## Fixed"));
 }
@@ -196,7 +196,7 @@ fn ship_change_touches_the_repository_only_after_tests_judge_and_person() {
     project.run(&flags).exits(3).says("Apply it");
     assert_eq!(project.read("src/answer"), "0\n");
     project.piflowctl(&["reply", RUN, "approve", "yes"]).exits(0);
-    project.run(&flags).exits(0);
+    project.run(&flags).exits(0).says(&format!("Result: {RUN}/verify/change.patch\n"));
     assert_eq!(project.read("src/answer"), "42\n");
     project.shell("sh tests/t.sh");
     project.run(&flags).exits(0);

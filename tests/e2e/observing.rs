@@ -290,3 +290,20 @@ fn no_view_passes_an_escape_through() {
         );
     }
 }
+
+#[test]
+fn a_nearly_full_context_window_is_an_anomaly() {
+    let (project, model) = (Project::new(), piflow_testkit::ModelServer::start());
+    model.configure_pi(&project.home);
+    model.always("Say", piflow_testkit::Reply::returning(json!({"status": "ok"})));
+    project.node("say", json!({"prompt": "Say it.", "executor": "builtin"}));
+    let file = project.home.join(".pi/agent/models.json");
+    // Each scripted exchange has 120 tokens, 40 of them cached.
+    for (window, expected) in [(150, &[][..]), (130, &["context-pressure say"])] {
+        let mut models = project.json(&file);
+        models["providers"][piflow_testkit::PROVIDER]["models"][0]["contextWindow"] = json!(window);
+        project.write(&file, models.to_string()).run(&["--no-resume"]).exits(0);
+        assert_eq!(anomalies(&digest(&project, RUN)), expected);
+    }
+    project.piflowctl(&["telemetry", RUN]).says("92% of the context window was in use");
+}

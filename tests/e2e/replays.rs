@@ -102,6 +102,46 @@ fn a_file_that_is_not_text_cannot_be_recorded_as_a_case() {
     project.piflowctl(&["test"]).exits(0).says("1 passed");
 }
 
+/// A repository, and an agent that adds a line to one of its files.
+fn editing() -> Project {
+    let mut project = Project::new();
+    let agent = "echo agent >> \"$(cat place)/src/a\"; say Done";
+    project.stub_agent(agent).write("src/a", "one\n").write(".gitignore", ".piflow\n");
+    project.shell(
+        "git init -q; git add -A; git -c user.name=T -c user.email=t@example.com commit -qm Start",
+    );
+    project.node(
+        "place",
+        json!({"contract": {"artifacts": ["place"]}, "op": [sh("echo '{{WORKSPACE}}' > place")]}),
+    );
+    let contract = json!({"owns": ["{{WORKSPACE}}/src/"], "returnMode": "optional"});
+    project.node("edit", json!({"prompt": "Edit.", "deps": ["place"], "contract": contract}));
+    project
+}
+
+#[test]
+fn a_replay_overwrites_nothing_that_the_recorded_run_never_saw() {
+    let project = editing();
+    project.run(&[]).exits(0);
+    project.write("src/a", "mine\n");
+    replay(&project).exits(1).says("would overwrite your version of src/a");
+    assert_eq!(project.read("src/a"), "mine\n");
+    assert!(!project.root.join(COPY).exists());
+    project.piflowctl(&["run", TEMPLATE, "--replay", "one", "--worktree"]).exits(0);
+
+    project.write("src/a", "one\n");
+    replay(&project).exits(0).says("commands and gates really run");
+    assert_eq!(project.read("src/a"), "one\nagent\n");
+}
+
+#[test]
+fn work_that_was_done_in_a_worktree_is_replayed_in_one() {
+    let project = editing();
+    project.run(&["--worktree"]).exits(0);
+    replay(&project).exits(0).says("Branch piflow/copy: 1 file changed");
+    assert_eq!(project.read("src/a"), "one\n");
+}
+
 const FLOW: &str = r#"
 flow:
   context_schema: [{name: who, required: true}, {name: rooms, type: list, default: [1, 2]}]

@@ -132,3 +132,14 @@ fn nothing_is_made_where_no_worktree_can_be() {
     project.run(FLAG).exits(2).says("began without a worktree");
     assert_eq!(project.shell("git branch --list 'piflow/*'"), "");
 }
+
+#[test]
+fn a_new_file_that_the_worktree_lacks_is_named() {
+    let project = repository();
+    editing(&project, "true");
+    project.shell("git rm -q .gitignore; git commit -qm Bare");
+    assert_eq!(project.run(FLAG).exits(0).stderr, "");
+    project.write("src/new_test.txt", "");
+    let output = project.piflowctl(&["run", TEMPLATE, "--worktree"]).exits(0);
+    output.says("uncommitted changes: src/new_test.txt\n");
+}

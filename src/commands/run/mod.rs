@@ -1,6 +1,7 @@
 //! `piflowctl run`: start a run, or continue the one with the same id.
 
 mod flow;
+mod unused;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use piflow_engine::worktree::Origin;
 use crate::driving::{self, WaitArgs};
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::{Loaded, Place, TemplateArgs};
-use crate::render::format::table;
+use crate::render::format::{first_few, table};
 use crate::terminal::{Style, complain, plain, say};
 use crate::{cases, runs};
 
@@ -167,13 +168,20 @@ pub fn run(args: RunArgs) -> CommandResult {
     let find = |name| cases::Source::find(name, &plan.folder, &plan, &parent);
     let source = args.replay.as_deref().map(find).transpose()?;
     let settings = args.settings(&plan, &workspace, earlier.as_deref(), source.as_ref())?;
-    let is_branching = args.worktree && settings.worktree.is_none();
+    // Work that was done on a branch is not replayed into the checkout.
+    let fresh_replay = source.as_ref().filter(|_| earlier.is_none());
+    let wants_worktree = args.worktree || fresh_replay.is_some_and(|it| it.has_worktree);
+    let is_branching = wants_worktree && settings.worktree.is_none();
     if let Some(earlier) = earlier.as_ref().filter(|_| is_branching) {
         return Err(CommandError::usage(format!("`{}` began without a worktree", earlier.run))
             .hint("choose another id with `--run`"));
     }
     let origin = is_branching.then(|| find_origin(&settings)).transpose()?;
+    if let Some(source) = fresh_replay.filter(|_| !is_branching) {
+        source.spare_files_in(&settings.roots.workspace)?;
+    }
     driving::check_args(&plan, &settings)?;
+    unused::check(&plan, &settings, &args.arg)?;
     let mut request = driving::request(plan, settings, args.wait)?;
     request.baseline =
         args.reuse.baseline.as_deref().map(|name| find_baseline(name, &parent)).transpose()?;
@@ -280,11 +288,13 @@ fn find_baseline(name: &Path, siblings: &Path) -> CommandResult<RunFolder> {
 fn find_origin(settings: &Settings) -> CommandResult<Origin> {
     let origin = Origin::of(settings.project()).map_err(|error| {
         CommandError::failed(error)
-            .hint("`--worktree` needs git, and a workspace in a repository with a commit")
+            .hint("a worktree needs git, and a workspace in a repository with a commit")
     })?;
-    if origin.is_dirty {
-        let note = Style::Notice.on_stderr("warning");
-        complain!("{note}: the worktree starts from HEAD, without your uncommitted changes");
+    if !origin.uncommitted.is_empty() {
+        let (note, files) = (Style::Notice.on_stderr("warning"), first_few(&origin.uncommitted));
+        complain!(
+            "{note}: the worktree starts from HEAD, without your uncommitted changes: {files}"
+        );
     }
     Ok(origin)
 }

@@ -123,7 +123,7 @@ fn arguments_scripts_inputs_prompts_and_models_are_in_the_key() {
     let op = json!([{"run": {"fn": "go", "args": ["{{arg.word}}"]}}]);
     project.node("make", json!({"op": op, "contract": {"artifacts": ["make.txt"]}}));
     project.run(&["--arg", "word=a"]).exits(0);
-    project.run(&["--arg", "unused=1"]).exits(0);
+    project.run(&["--arg", "word=a", "--arg", "unused=1"]).exits(0);
     assert_eq!(project.statuses(), "make:reused think:reused");
     project.run(&["--arg", "word=b"]).says("the argument `word` changed");
     project.write(&script, "echo $1 $1 > make.txt").run(&[]).says("its scripts changed");

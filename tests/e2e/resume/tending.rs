@@ -46,3 +46,45 @@ fn gc_only_says_until_asked_and_spares_unfinished_runs() {
     project.piflowctl(&["gc", "--keep", "0", "--apply"]).exits(0).says("Removed 2 runs");
     assert_eq!(listed(), ["parked=awaiting-input"]);
 }
+
+#[test]
+fn a_run_that_until_stopped_is_not_taken_for_finished() {
+    let project = Project::new();
+    project.task("a", &[], "echo > a.txt").task("b", &["a"], "echo > b.txt");
+    project.run(&["--until", "a"]).exits(0).says("`--until` left out 1 node");
+    project.piflowctl(&["runs"]).says("completed in part").says("1/2");
+    project.piflowctl(&["status"]).says("stopped by --until").says("Go on from there");
+    project.piflowctl(&["gc", "--keep", "0", "--apply"]).says("(stopped by --until)");
+    project.run(&[]).exits(0).says("Resuming");
+    project.piflowctl(&["gc", "--keep", "0", "--apply"]).says("Removed 1 run");
+}
+
+#[test]
+fn dry_runs_and_replays_do_not_push_real_runs_out() {
+    let project = Project::new();
+    project.task("a", &[], "echo > a.txt").run(&[]).exits(0);
+    project.piflowctl(&["run", TEMPLATE, "--run", "dry", "--dry-run"]).exits(0);
+    project.piflowctl(&["run", TEMPLATE, "--run", "copy", "--replay", "one"]).exits(0);
+    project.piflowctl(&["gc", "--keep", "1", "--apply"]).says("Removed 1 run");
+    project.piflowctl(&["status", "one"]).exits(0);
+}
+
+#[test]
+fn a_run_from_a_baseline_is_new() {
+    let project = Project::new();
+    project.task("a", &[], "echo > a.txt").run(&[]).exits(0);
+    let flags = ["run", TEMPLATE, "--run", "two", "--baseline", "one"];
+    project.piflowctl(&flags).exits(0).says("Running demo as two").says("1 reused");
+    project.piflowctl(&flags).exits(0).says("Resuming demo as two");
+}
+
+#[test]
+fn a_misspelt_argument_does_not_bring_back_the_old_result() {
+    let project = Project::new();
+    project.task("a", &[], "echo {{arg.topic}} > a.txt");
+    let spare = ["--arg", "topic=a", "--arg", "tone=dry"];
+    project.run(&spare).exits(0).says("warning: the template never uses `--arg tone`");
+    project.run(&spare).exits(0);
+    project.run(&["--arg", "topci=b"]).exits(2).says("did you mean `topic`?");
+    assert_eq!(project.run(&["--arg", "topic=b"]).exits(0).stderr, "");
+}

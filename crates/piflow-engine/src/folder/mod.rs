@@ -141,6 +141,12 @@ impl Snapshot {
     pub fn status(&self) -> RunStatus {
         RunStatus::of(self.pass(), self.is_driven)
     }
+
+    /// It completed the stages that `--until` chose, and the others are still to do.
+    pub fn is_partial(&self) -> bool {
+        let pass = self.pass();
+        self.status() == RunStatus::Completed && pass.selected().count() < pass.graph.0.len()
+    }
 }
 
 impl RunStatus {

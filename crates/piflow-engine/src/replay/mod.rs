@@ -4,18 +4,22 @@
 //! never calls an agent or a tool.
 
 mod recorded;
+mod rewind;
 mod stage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 
 use piflow_core::digest::Digest;
-use piflow_core::record::{FailureClass, Files, Replaying, Version};
+use piflow_core::record::{FailureClass, Files, Replaying, Roots, Version, in_run};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::rewind::Rewind;
 pub use self::stage::Stage;
 use crate::error::{At, Result};
+use crate::files::names::to_path;
+use crate::files::{Coverage, hash_file, walk};
 use crate::folder::RunFolder;
 use crate::folder::store::Store;
 
@@ -42,6 +46,8 @@ pub struct Replay {
     /// The run whose store holds the recorded files.
     recording: Option<RunFolder>,
     texts: Vec<String>,
+    /// By key, what the recorded run found in files and left in them.
+    seen: Vec<(String, Version)>,
 }
 
 impl Replay {
@@ -67,6 +73,30 @@ impl Replay {
         let executable = text.starts_with("#!");
         self.texts.push(text);
         Version::File { digest, bytes, executable, private: false }
+    }
+
+    /// The files outside a run folder whose content it would replace or delete, and that the
+    /// recorded run never saw. An agent builds on what it finds; a recording cannot.
+    pub fn would_overwrite(&self, workspace: &str) -> Vec<String> {
+        let roots = Roots { workspace: workspace.into(), ..Roots::default() };
+        let takes = self.script.0.values().flatten();
+        let written = takes.flat_map(|take| &take.files).filter(|(key, _)| !in_run(key));
+        let given = written.clone().filter_map(|(key, version)| Some((key, version.as_ref()?)));
+        let versions = given.chain(self.seen.iter().map(|(key, version)| (key, version)));
+        let known: HashSet<_> = versions
+            .filter_map(|(key, version)| match version {
+                Version::File { digest, .. } => Some((roots.path(key), *digest)),
+                Version::Link(_) | Version::Folder => None,
+            })
+            .collect();
+        let replaced = written.filter(|(_, version)| **version != Some(Version::Folder));
+        let found = replaced.flat_map(|(key, _)| walk(&roots.path(key), Coverage::Everything, &[]));
+        let files = found.filter(|it| !it.stat.is_folder() && !it.stat.is_link());
+        let paths: BTreeSet<_> = files.map(|it| it.path).collect();
+        let is_known = |path: &String| {
+            hash_file(&to_path(path)).is_ok_and(|digest| known.contains(&(path.clone(), digest)))
+        };
+        paths.into_iter().filter(|path| !is_known(path)).collect()
     }
 
     /// What a run's settings say about it. `source` is where a person finds it.

@@ -1,7 +1,7 @@
 //! The takes that a run's journal holds.
 
 use piflow_core::plan::Call;
-use piflow_core::record::{Attempt, AttemptKind, CallEnd, FailureClass};
+use piflow_core::record::{Attempt, AttemptKind, CallEnd, FailureClass, in_run};
 use piflow_core::scheduler::{NodeHistory, Stage, State};
 
 use super::{Replay, Take};
@@ -19,6 +19,10 @@ impl Replay {
             }
         }
         replay.script.0.retain(|_, takes| !takes.is_empty());
+        for (key, entry) in state.history.files.iter().filter(|(key, _)| !in_run(key)) {
+            let versions = entry.original.iter().chain(&entry.current);
+            replay.seen.extend(versions.map(|version| (key.clone(), version.clone())));
+        }
         replay
     }
 

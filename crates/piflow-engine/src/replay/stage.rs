@@ -47,7 +47,7 @@ impl Stage {
     }
 
     /// A link that was copied here may lead back to the user's own files.
-    fn remove_link_to(&self, path: &str) -> Result<()> {
+    pub(super) fn remove_link_to(&self, path: &str) -> Result<()> {
         let link = crate::files::first_link(path, parent(&self.roots.workspace));
         link.map_or(Ok(()), |(link, _)| fs::remove_file(to_path(link)).at("remove", link))
     }

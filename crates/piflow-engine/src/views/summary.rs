@@ -33,7 +33,7 @@ impl RunSummary {
             source: pass.settings.name.clone(),
             status: run.status().name(),
             folder: folder.root().to_string_lossy().into(),
-            nodes: pass.selected().count(),
+            nodes: pass.graph.0.len(),
             finished: pass.selected().filter(is_done).count(),
             started_at: iso(history.started_at.unwrap_or(pass.opened_at)),
             updated_at: iso(pass.updated_at),

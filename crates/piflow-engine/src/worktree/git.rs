@@ -33,6 +33,10 @@ impl Git {
 
     /// What it printed, without the last line break.
     pub fn run(&self, args: &[&str]) -> Result<String> {
+        self.bytes(args).map(|printed| text(&printed))
+    }
+
+    pub fn bytes(&self, args: &[&str]) -> Result<Vec<u8>> {
         let mut command = Command::new("git");
         command.args(["-c", "core.hooksPath=/dev/null"]).args(args);
         // Inside a hook, git's variables name the repository and the index of that hook.
@@ -50,9 +54,8 @@ impl Git {
         let output = command.output().map_err(|error| {
             failed(format!("cannot start git in {}: {error}", self.folder.display()))
         })?;
-        let text = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned();
         match output.status.success() {
-            true => Ok(text(&output.stdout)),
+            true => Ok(output.stdout),
             false => Err(failed(text(&output.stderr))),
         }
     }
@@ -65,4 +68,8 @@ impl Git {
     pub fn path_of(&self, name: &str) -> Result<PathBuf> {
         Ok(self.folder.join(self.run(&["rev-parse", "--git-path", name])?))
     }
+}
+
+fn text(printed: &[u8]) -> String {
+    String::from_utf8_lossy(printed).trim_end_matches('\n').to_owned()
 }

@@ -50,8 +50,8 @@ pub struct Origin {
     repository: String,
     workspace: String,
     commit: String,
-    /// The user's checkout has changes that the commit lacks.
-    pub is_dirty: bool,
+    /// The changed and the new paths of the user's checkout, which the commit lacks.
+    pub uncommitted: Vec<String>,
 }
 
 pub struct Worktree {
@@ -68,8 +68,12 @@ impl Origin {
             command: "rev-parse".into(),
             cause: format!("{repository} has no commit yet"),
         })?;
-        let is_dirty = !git.run(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
-        Ok(Self { repository, workspace: workspace.into(), commit, is_dirty })
+        let status = git.run(&["status", "--porcelain", "--untracked-files=normal"])?;
+        let paths = status.lines().filter_map(|line| line.get(3..));
+        // Templates and runs are used where they are.
+        let is_ours = |path: &str| path.split('/').any(|it| [".piflow", ".harness"].contains(&it));
+        let uncommitted = paths.filter(|path| !is_ours(path)).map(String::from).collect();
+        Ok(Self { repository, workspace: workspace.into(), commit, uncommitted })
     }
 
     /// Makes the run's branch, and points its workspace at a worktree that the driver will create.
@@ -221,6 +225,20 @@ impl Worktree {
     fn clone_path(&self, name: &str) -> PathBuf {
         self.path("repository").join(name)
     }
+}
+
+/// The content with this digest that a file below `folder` had in a recent commit up to `start`.
+pub(crate) fn find_committed(
+    folder: &str,
+    start: &str,
+    name: &str,
+    digest: Digest,
+) -> Option<Vec<u8>> {
+    let git = Git::in_checkout(folder);
+    let flags = ["--literal-pathspecs", "rev-list", "--max-count=50", start, "--", name];
+    let content = |commit| git.bytes(&["cat-file", "blob", &format!("{commit}:./{name}")]).ok();
+    let commits = git.run(&flags).ok()?;
+    commits.lines().filter_map(content).find(|it| Digest::of(it) == digest)
 }
 
 /// Makes `folder` a repository with its files in one commit.
