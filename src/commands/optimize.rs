@@ -71,7 +71,7 @@ pub fn optimize(args: OptimizeArgs) -> CommandResult {
         return Err(CommandError::failed(format!("{template} has no finished run to learn from"))
             .hint(format!("start one with `piflowctl run {template}`, or name a run folder")));
     }
-    let survey = Survey::of(&subject.plan, &runs);
+    let survey = Survey::of(&subject, &runs);
     if args.fix {
         return args.search_fix(&subject, &runs, &survey);
     }

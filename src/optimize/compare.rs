@@ -15,8 +15,13 @@ pub struct Score {
     pub clean: usize,
     /// In how many trials each node passed.
     pub passes: BTreeMap<String, usize>,
-    /// Attempts that failed, reported a gap or drew a warning.
+    /// Attempts that failed, reported a gap or drew a warning, but for those below.
     pub setbacks: usize,
+    /// Attempts of the edited node that fell short only by its own word. Fewer are no gain, since
+    /// an edit can simply tell it to keep quiet.
+    pub admissions: usize,
+    /// The trials that such an attempt failed.
+    pub vetoes: usize,
     pub usage: Usage,
 }
 
@@ -40,14 +45,21 @@ impl Score {
         self.trials += other.trials;
         self.clean += other.clean;
         self.setbacks += other.setbacks;
+        self.admissions += other.admissions;
+        self.vetoes += other.vetoes;
         self.usage += other.usage;
         for (id, passes) in &other.passes {
             *self.passes.entry(id.clone()).or_default() += passes;
         }
     }
 
-    pub fn is_flawless(&self) -> bool {
-        self.clean == self.trials && self.setbacks == 0
+    /// Whether anything went wrong that a gate could show to be mended.
+    pub fn has_measurable_flaw(&self) -> bool {
+        self.clean + self.vetoes < self.trials || self.setbacks > 0
+    }
+
+    pub fn shortfalls(&self) -> usize {
+        self.setbacks + self.admissions
     }
 
     /// A node that passed less often than in `other`.
@@ -61,6 +73,12 @@ impl Score {
 impl Pair<'_> {
     /// No gain elsewhere makes up for one.
     pub fn regression(&self) -> Option<String> {
+        if self.after.vetoes < self.before.vetoes {
+            let run = self.run;
+            return Some(format!(
+                "the agent's own \"no\" on the case `{run}` is gone, which is no proof"
+            ));
+        }
         let node = self.after.loss_against(self.before)?;
         Some(format!("`{node}` passes less often on the case `{}`", self.run))
     }
@@ -88,9 +106,10 @@ pub fn judge(goal: Goal, pairs: &[Pair]) -> Result<String, String> {
             false => format!("`{node}` passes more often, although its trials still fail later on"),
         });
     }
-    let setbacks = format!("{} attempts fall short, against {}", after.setbacks, before.setbacks);
+    let (now, then) = (after.shortfalls(), before.shortfalls());
+    let setbacks = format!("{now} attempts fall short, against {then}");
     match goal {
-        _ if after.setbacks > before.setbacks => Err(setbacks),
+        _ if now > then || after.setbacks > before.setbacks => Err(setbacks),
         Goal::FewerFailures
             if failed_after.setbacks < failed_before.setbacks
                 && after.setbacks < before.setbacks

@@ -9,8 +9,8 @@ use piflow_core::{json, scope, token};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Subject;
 use super::replica::Replica;
+use super::{Subject, reviewer};
 use crate::error::{CommandError, CommandResult};
 
 /// The keys of `node.json` that an edit may set.
@@ -40,8 +40,11 @@ impl<'a> Target<'a> {
         if node.verdict != VerdictRule::Ignored {
             return Err(format!("`{id}` passes verdicts, so its prompt is a rubric"));
         }
-        if node.agent().is_none() {
+        let Some(agent) = node.agent() else {
             return Err(format!("`{id}` has no agent, and its commands are its own gate"));
+        };
+        if let Some(sign) = reviewer::sign(plan, node, agent) {
+            return Err(format!("`{id}` {sign}, so its prompt is a rubric"));
         }
         let folder = node.origin.folder.strip_prefix(&plan.folder).ok();
         let Some(folder) = folder.filter(|_| node.origin.template == plan.folder) else {

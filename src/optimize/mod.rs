@@ -10,6 +10,7 @@ mod launch;
 mod lessons;
 mod lineage;
 mod replica;
+mod reviewer;
 mod search;
 mod survey;
 mod trial;
@@ -23,6 +24,7 @@ pub use self::fix::Fix;
 pub use self::launch::Launcher;
 pub use self::search::{Search, SearchArgs};
 pub use self::survey::{Finding, Spending, Survey};
+use crate::load::TemplateArgs;
 use crate::terminal::{Style, complain, plain};
 
 /// A template as it is now.
@@ -38,6 +40,12 @@ pub struct Past {
 }
 
 impl Subject {
+    /// Absent if the template does not compile with that profile any more.
+    fn under(&self, profile: &str) -> Option<Plan> {
+        let (folder, workspace) = (self.plan.folder.clone(), Some(self.workspace.clone()));
+        TemplateArgs { folder, workspace, profile: Some(profile.into()) }.compile().ok()?.plan
+    }
+
     /// The latest `most` runs, latest first. `named` is one that may lie anywhere.
     pub fn runs(&self, named: Option<&RunFolder>, most: usize) -> Vec<Past> {
         let (template, beside) = (&self.plan.folder, places::beside(&self.plan.folder));
@@ -73,5 +81,9 @@ impl Subject {
 impl Past {
     pub fn id(&self) -> &str {
         &self.run.pass().settings.run
+    }
+
+    fn profile(&self) -> Option<&str> {
+        self.run.pass().settings.profile.as_deref()
     }
 }

@@ -95,9 +95,16 @@ impl<'a> Search<'a> {
                 self.measure(&bench, case, &Edit::new(), &folder)?.map_err(CommandError::failed)?,
             );
         }
-        let mut failing = cases.iter().zip(&controls).filter(|(case, _)| case.had_failed);
-        if goal == Goal::FewerFailures && failing.all(|(_, control)| control.score.is_flawless()) {
-            say!("The failure does not come back, so no edit could be shown to mend it.");
+        let mut failing = Score::default();
+        for (_, control) in cases.iter().zip(&controls).filter(|(case, _)| case.had_failed) {
+            failing.add(&control.score);
+        }
+        if goal == Goal::FewerFailures && !failing.has_measurable_flaw() {
+            let why = match failing.admissions {
+                0 => "The failure does not come back",
+                _ => "Only the agent's own word tells of the failure",
+            };
+            say!("{why}, so no edit could be shown to mend it.");
             return Ok(None);
         }
 
@@ -112,7 +119,7 @@ impl<'a> Search<'a> {
             let Proposal { summary, edit, objection } =
                 fixer.propose(&place.folder.join("fixer"))?;
             say!("  {summary}");
-            let profiles = cases.iter().map(|it| it.run.run.pass().settings.profile.as_deref());
+            let profiles = cases.iter().map(|it| it.run.profile());
             let profiles: BTreeSet<_> = profiles.chain([subject.plan.profile.as_deref()]).collect();
             let objection = match objection {
                 Some(objection) => Some(objection),
@@ -179,7 +186,7 @@ impl<'a> Search<'a> {
         }
         let allowed = self.args.allow.iter().map(|name| Ok(self.named(name)?.id.clone()));
         let allowed = allowed.collect::<CommandResult<_>>()?;
-        Ok(Bench { subject, target, launcher: self.launcher, allowed, extras })
+        Ok(Bench { subject, runs: self.runs, target, launcher: self.launcher, allowed, extras })
     }
 
     /// The failing ones come first, and there is at least one case.
@@ -300,9 +307,9 @@ impl<'a> Search<'a> {
             if case.had_failed { "failing" } else { "passing" },
             score.clean,
             score.trials,
-            count(score.setbacks, "attempt"),
+            count(score.shortfalls(), "attempt"),
         );
-        let badness = |trial: &Trial| (trial.score.clean == 0, trial.score.setbacks);
+        let badness = |trial: &Trial| (trial.score.clean == 0, trial.score.shortfalls());
         let worst = trials.into_iter().max_by_key(badness).expect("bug: `--repeat` is 0").run;
         Ok(Ok(Measure { score, worst }))
     }

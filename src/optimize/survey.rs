@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use piflow_core::plan::{Node, Plan};
+use piflow_core::plan::Node;
 use piflow_core::record::{Attempt, AttemptKind, FailureClass, Verdict};
 use piflow_core::scheduler::{NodeHistory, Phase};
 use piflow_core::usage::Usage;
@@ -12,8 +12,8 @@ use piflow_engine::secrets::Secrets;
 use piflow_engine::telemetry::{AnomalyKind, Background, Telemetry};
 use serde::Serialize;
 
-use super::Past;
 use super::lineage::Lineage;
+use super::{Past, Subject};
 
 #[derive(Serialize)]
 pub struct Survey {
@@ -92,11 +92,19 @@ type Signature = (String, String, Kind, String);
 
 impl Survey {
     /// Nodes that have left the template are left out.
-    pub fn of(plan: &Plan, runs: &[Past]) -> Self {
-        let (lineage, secrets) = (Lineage::of(plan), Secrets::from_environment());
+    pub fn of(subject: &Subject, runs: &[Past]) -> Self {
+        let (plan, secrets) = (&subject.plan, Secrets::from_environment());
+        // A profile adds judges and rounds, whose failures and costs count too.
+        let profiles: BTreeSet<_> = runs.iter().map(Past::profile).collect();
+        let plans: Vec<_> =
+            profiles.into_iter().filter_map(|it| Some((it, subject.under(it?)?))).collect();
+        let lineages: BTreeMap<_, _> =
+            plans.iter().map(|(it, plan)| (*it, Lineage::of(plan))).collect();
+        let usual = Lineage::of(plan);
         let mut failures: BTreeMap<Signature, Vec<Evidence>> = BTreeMap::new();
         let mut spendings: BTreeMap<&str, Spending> = BTreeMap::new();
         for past in runs {
+            let lineage = lineages.get(&past.profile()).unwrap_or(&usual);
             let (mut worked, mut anomalies) = (BTreeSet::new(), BTreeSet::new());
             for seen in Telemetry::of(&past.run, &Background::default(), &secrets).nodes {
                 let Some(node) = lineage.node(&seen.id) else { continue };

@@ -3,18 +3,22 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use piflow_core::record::{Answer, FailureClass, Redo, Settings};
+use piflow_core::plan::{Plan, VerdictRule};
+use piflow_core::record::{Answer, Attempt, FailureClass, Redo, Settings, Verdict};
 use piflow_core::scheduler::{Pass, Phase};
 use piflow_core::token;
+use piflow_core::verdict::REPORTS_BLOCKED;
 use piflow_engine::clock;
 use piflow_engine::driver::{self, Request};
 use piflow_engine::folder::RunFolder;
 use piflow_engine::folder::places::real_path;
 use piflow_engine::folder::questions::{self, Typed};
+use piflow_engine::replay::Rewind;
 
 use super::compare::Score;
 use super::excerpt::{Cutter, is_settled};
 use super::guard::{Edit, Target};
+use super::lineage::affected;
 use super::replica::Replica;
 use super::survey::{Kind, own_attempts, shortfall};
 use super::{Launcher, Past, Subject};
@@ -22,6 +26,7 @@ use crate::error::{CommandError, CommandResult};
 
 pub struct Bench<'a> {
     pub subject: &'a Subject,
+    pub runs: &'a [Past],
     pub target: &'a Target<'a>,
     pub launcher: &'a Launcher,
     /// The ids of the nodes whose effects the user accepts.
@@ -77,6 +82,9 @@ impl Bench<'_> {
         if plan.nodes.iter().all(|node| node.origin.folder != edited) {
             return Ok(Err(format!("its profile leaves `{}` out", self.target.node.id)));
         }
+        if let Some(file) = self.set_stage(&replica, case, &plan, &edited)? {
+            return Ok(Err(format!("neither git nor a run has {file} as that run found it")));
+        }
         let (case_pass, allowed) = (case.run.pass(), &self.allowed);
         let cutter =
             Cutter { plan: &plan, folder: &edited, case: case_pass, settings: &settings, allowed };
@@ -100,7 +108,8 @@ impl Bench<'_> {
     }
 
     pub fn conduct(&self, case: &Past, prepared: Prepared) -> CommandResult<Trial> {
-        let Prepared { request, replica: _replica, is_edited, .. } = prepared;
+        let Prepared { request, replica, is_edited, .. } = prepared;
+        let edited = replica.template.join(&self.target.folder);
         let (plan, first_stage) = (request.plan.clone(), request.settings.first_stage);
         let mut answers = answers(case.run.pass());
         let run = self.launcher.drive(request, &mut |folder, marker| {
@@ -112,8 +121,9 @@ impl Bench<'_> {
         for (node, (at, _)) in plan.nodes.iter().zip(run.run.pass().graph.iter()) {
             let (progress, history) =
                 (run.run.pass().node(at), run.run.state.history.node(&node.id));
-            let faults = own_attempts(&run, history).into_iter();
-            let faults: Vec<_> = faults.filter_map(|it| shortfall(node, history, it)).collect();
+            let attempts = own_attempts(&run, history);
+            let faults = attempts.iter().filter_map(|it| shortfall(node, history, it));
+            let faults: Vec<_> = faults.collect();
             // A call that the provider refuses may be the edit's doing: it can choose the model.
             let is_transient =
                 progress.attempt.as_ref().and_then(|it| it.class()) == Some(FailureClass::Infra);
@@ -128,7 +138,15 @@ impl Bench<'_> {
             }
             if node.stage >= first_stage {
                 score.passes.insert(node.id.clone(), is_settled(progress.phase).into());
-                score.setbacks += faults.iter().filter(|(kind, _)| *kind != Kind::Infra).count();
+                let is_own = node.origin.folder == edited && node.verdict == VerdictRule::Ignored;
+                let admits = |attempt: &Attempt| is_own && is_admission(attempt);
+                let admissions = attempts.iter().filter(|it| admits(it)).count();
+                let shortfalls = faults.iter().filter(|(kind, _)| *kind != Kind::Infra).count();
+                score.admissions += admissions;
+                score.setbacks += shortfalls.saturating_sub(admissions);
+                if progress.phase == Phase::Failed && attempts.last().is_some_and(|it| admits(it)) {
+                    score.vetoes = 1;
+                }
             }
         }
         (score.trials, score.clean) = (1, score.passes.values().all(|it| *it == 1).into());
@@ -139,15 +157,41 @@ impl Bench<'_> {
         let project = &self.subject.workspace;
         // What earlier nodes wrote to a worktree is only there.
         let worktree = earlier.worktree.as_ref().map(|_| Path::new(&earlier.roots.workspace));
-        let replica =
-            Replica::new(self.subject, worktree.filter(|it| it.is_dir()).unwrap_or(project))?;
-        if project.ancestors().any(|folder| folder.join(".git").exists()) {
-            replica.stage.commit()?;
-        }
+        Replica::new(self.subject, worktree.filter(|it| it.is_dir()).unwrap_or(project))
+    }
+
+    /// Takes out what the nodes to be tried wrote in the case, or an edit that does nothing would
+    /// pass on their work. Returns a file for which that cannot be done.
+    fn set_stage(
+        &self,
+        replica: &Replica,
+        case: &Past,
+        plan: &Plan,
+        edited: &Path,
+    ) -> CommandResult<Option<String>> {
+        let (project, affected) = (&self.subject.workspace, affected(plan, edited));
         for path in self.extras {
             replica.stage.copy_all(&project.join(path), path)?;
         }
-        Ok(replica)
+        let rewind = Rewind {
+            state: &case.run.state,
+            keeps: &|id| !affected.contains(id),
+            project,
+            runs: [case].into_iter().chain(self.runs).map(|run| &run.folder).collect(),
+        };
+        let lost = rewind.apply(&replica.stage)?;
+        if project.ancestors().any(|folder| folder.join(".git").exists()) {
+            replica.stage.commit()?;
+        }
+        Ok(lost)
+    }
+}
+
+/// The agent says that it fell short, and no gate found anything.
+fn is_admission(attempt: &Attempt) -> bool {
+    match attempt.verdict {
+        Verdict::Gap => !attempt.has_warnings(),
+        _ => attempt.issues.first().is_some_and(|issue| issue.starts_with(REPORTS_BLOCKED)),
     }
 }
 

@@ -4,6 +4,9 @@
 use crate::record::{Attempt, CheckResult, Failure, FailureClass, StepResult, Verdict};
 use crate::returned::{Report, SelfReport};
 
+/// Starts the issue that comes after those of every check and gate.
+pub const REPORTS_BLOCKED: &str = "the agent reports that it is blocked";
+
 /// What was found besides the check and step results that the attempt itself holds.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
@@ -86,7 +89,7 @@ fn faults(
     findings.rejection.iter().for_each(|issue| block(QualityGap, issue.clone()));
     if report.status == SelfReport::Blocked {
         let summary = report.summary.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
-        block(QualityGap, format!("the agent reports that it is blocked{summary}"));
+        block(QualityGap, format!("{REPORTS_BLOCKED}{summary}"));
     }
     if findings.lacks_return {
         let issue = "the agent ended without a return, and this node requires one";

@@ -45,19 +45,7 @@ fn gates_contracts_and_retries_are_not_the_fixers_to_change() {
 
 #[test]
 fn a_judge_is_satisfied_by_better_work_and_never_by_another_rubric() {
-    let digest = Digest::scripted(|model| {
-        model.answer("You are the judge", |request| {
-            let is_good = request.tool_results().iter().any(|it| it.contains("Sources"));
-            let verdict =
-                json!({"verdict": if is_good { "pass" } else { "fail" }, "critique": "Unsourced"});
-            let replies = [
-                Reply::call("read", json!({"path": "digest.md"})),
-                Reply::write("_judge/write/verdict.json", verdict.to_string()),
-                Reply::returning(verdict),
-            ];
-            replies.get(request.turn()).cloned()
-        });
-    });
+    let digest = Digest::scripted(judge_by_sources);
     digest.project.piflowctl(&["model", "set", "deep", "large"]).exits(0);
     let judge = |rubric| json!({"judgeTier": "deep", "rubric": rubric});
     digest.set_writer(json!({"checks": {}, "judgeGate": judge("It names its sources.")}));
@@ -116,4 +104,55 @@ fn adopt_looks_at_the_edit_again() {
         digest.optimize(&["--adopt"]).exits(1).says(objection);
     }
     assert_eq!(digest.files(), files);
+}
+
+#[test]
+fn a_reviewer_is_not_edited_although_it_neither_judges_nor_reroutes() {
+    let digest = Digest::new().with_history();
+    let report = json!({"artifacts": ["report.md"]});
+    let wanted =
+        json!({"post": [{"kind": "regex-present", "path": "report.md", "param": "^PASS"}]});
+    for (id, mut node, sign) in [
+        ("second", json!({"agentType": "verify", "contract": report}), "has the preset `verify`"),
+        ("second", json!({}), "leaves nothing but its word"),
+        (
+            "second",
+            json!({"prompt": "Your verdict?", "contract": report}),
+            "is asked for a verdict",
+        ),
+        ("second", json!({"checks": wanted, "contract": report}), "has to write a verdict"),
+        (
+            "fact-check",
+            json!({"contract": {"artifacts": ["facts.md"]}}),
+            "is named like a reviewer",
+        ),
+    ] {
+        node["deps"] = json!(["write"]);
+        node.as_object_mut().unwrap().entry("prompt").or_insert(json!("Read it."));
+        digest.project.node(id, node);
+        digest.fix(&["--node", id]).exits(1).says(sign);
+    }
+    digest.project.node("second", json!({"prompt": "Read it.", "contract": report}));
+    digest.project.node("stop", json!({"deps": ["second"], "op": [sh("grep -i lgtm report.md")]}));
+    digest.fix(&["--node", "second"]).exits(1).says("has to write a verdict");
+    assert!(digest.model.requests(FIXER).is_empty());
+}
+
+#[test]
+fn an_agent_that_stops_saying_no_has_not_improved() {
+    for status in ["blocked", "gap"] {
+        let digest = Digest::scripted(|model| {
+            let objection = Reply::returning(json!({"status": status, "summary": "It is wrong."}));
+            model
+                .on_each("about moons.\n", [Reply::write("digest.md", "Sources: none"), objection]);
+        });
+        digest.run("vetoed", "moons").exits((status == "blocked").into());
+        digest.fix(&[]).exits(1).says("Only the agent's own word tells of the failure");
+        assert!(digest.model.requests(FIXER).is_empty());
+        if status == "blocked" {
+            digest.run("bad", "tides").exits(1);
+            digest.propose(PROMPT_FILE, HELPFUL);
+            digest.fix(&[]).exits(1).says("own \"no\" on the case `vetoed` is gone");
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod fixes;
 mod guards;
 mod ranking;
+mod shapes;
 mod trials;
 
 use std::collections::BTreeMap;
@@ -115,4 +116,18 @@ impl Digest {
 
 fn writing(file: &str, content: &str) -> [Reply; 2] {
     [Reply::write(file, content), Reply::text("Done.")]
+}
+
+fn judge_by_sources(model: &ModelServer) {
+    model.answer("You are the judge", |request| {
+        let is_good = request.tool_results().iter().any(|it| it.contains("Sources"));
+        let verdict =
+            json!({"verdict": if is_good { "pass" } else { "fail" }, "critique": "Unsourced"});
+        let replies = [
+            Reply::call("read", json!({"path": "digest.md"})),
+            Reply::write("_judge/write/verdict.json", verdict.to_string()),
+            Reply::returning(verdict),
+        ];
+        replies.get(request.turn()).cloned()
+    });
 }

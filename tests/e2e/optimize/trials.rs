@@ -87,14 +87,8 @@ fn a_trial_writes_to_a_copy_of_the_workspace() {
     let digest = Digest::new();
     let project = &digest.project;
     project.write("src/log", "").write(".gitignore", "deps\nlib\n").write("deps/lib/needed", "");
-    assert!(
-        Command::new("git")
-            .arg("init")
-            .current_dir(&project.root)
-            .output()
-            .unwrap()
-            .status
-            .success()
+    project.shell(
+        "git init -q; git add src; git -c user.name=T -c user.email=t@example.com commit -qm Start",
     );
     let gate = sh("cd {{WORKSPACE}} && git status && cat deps/lib/needed && echo ran >> src/log");
     let contract = json!({"artifacts": ["digest.md"], "owns": ["{{WORKSPACE}}/src/"], "readScope": ["{{WORKSPACE}}"]});
