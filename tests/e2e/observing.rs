@@ -170,13 +170,13 @@ fn watch_reports_a_failure_while_other_nodes_still_run() {
 
 #[test]
 fn watch_exits_as_a_parked_or_interrupted_run_did() {
-    let project = Project::new();
-    project.node("ask", json!({"checkpoint": {"kind": "confirm", "prompt": "Go?"}}));
-    project.task("slow", &["ask"], WAIT);
-    project.run(&["--no-wait"]).exits(3);
-    project.piflowctl(&["watch", RUN]).exits(3).says("awaiting-input");
-    project.piflowctl(&["reply", RUN, "ask", "yes"]).exits(0);
     for signal in [Signal::KILL, Signal::INT] {
+        let project = Project::new();
+        project.node("ask", json!({"checkpoint": {"kind": "confirm", "prompt": "Go?"}}));
+        project.task("slow", &["ask"], WAIT);
+        project.run(&["--no-wait"]).exits(3);
+        project.piflowctl(&["watch", RUN]).exits(3).says("awaiting-input");
+        project.piflowctl(&["reply", RUN, "ask", "yes"]).exits(0);
         let driver = project.start_run(&[]);
         wait_until("it runs", || {
             let digest = digest(&project, RUN);

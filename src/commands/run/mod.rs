@@ -136,6 +136,9 @@ pub fn run(args: RunArgs) -> CommandResult {
     if let Some(file) = args.workflow.flow_file() {
         return flow::run(&args, &file);
     }
+    if !args.dry_run && args.sandbox == Sandbox::Local {
+        piflow_engine::process::Launcher::anticipate();
+    }
     let Loaded { mut plan, workspace } = args.workflow.load_for(Place::of(args.worktree))?;
     let beside = runs::beside(&plan.folder);
     if let (Some(runs), Some(_)) = (&beside, &args.out) {

@@ -75,7 +75,6 @@ pub(crate) struct Jail {
     hidden: Vec<PathBuf>,
     toolchains: Toolchains,
     inherited: Environment,
-    fixed: Mutex<Option<Arc<FixedRules>>>,
     ancestors: project::Ancestors,
     lock_files: cargo::LockFiles,
 }
@@ -124,7 +123,6 @@ impl Jail {
             hidden,
             inherited: environment::inherited(&toolchains),
             toolchains,
-            fixed: Mutex::default(),
             ancestors: project::Ancestors::default(),
             lock_files: cargo::LockFiles::default(),
         })
@@ -132,7 +130,9 @@ impl Jail {
 
     /// Surveys the system and the toolchains, unless that has been done lately.
     pub fn fixed_rules(&self) -> io::Result<Arc<FixedRules>> {
-        let mut fixed = lock(&self.fixed);
+        // They follow from this process's environment alone, so all its runs share them.
+        static FIXED: Mutex<Option<Arc<FixedRules>>> = Mutex::new(None);
+        let mut fixed = lock(&FIXED);
         let current = fixed.take().filter(|fixed| Instant::now() < fixed.expires);
         let rules = current.map_or_else(|| self.open_fixed_rules().map(Arc::new), Ok)?;
         Ok(Arc::clone(fixed.insert(rules)))

@@ -35,11 +35,9 @@ impl Launcher {
         sandbox: Sandbox,
         run_lock: Option<OwnedFd>,
     ) -> Result<Self, ProcessError> {
-        let folder = private::root_in(&env::temp_dir());
-        let private_root = private::make_root(&folder)
-            .map_err(|source| ProcessError::PrivateFolder { folder, source })?;
+        let private_root = private_root()?;
         let jail = match sandbox {
-            Sandbox::Local => Some(start_jail(&private_root)?),
+            Sandbox::Local => Some(Arc::new(new_jail(&private_root)?)),
             Sandbox::DangerFullAccess => None,
         };
         Ok(Self(Arc::new(Pool {
@@ -51,6 +49,13 @@ impl Launcher {
             jail,
             no_input: File::open("/dev/null").map_err(ProcessError::Pipe)?,
         })))
+    }
+
+    /// Surveys the system for the jail while the caller does something else. The first node does it
+    /// otherwise, and reports any failure.
+    pub fn anticipate() {
+        let survey = || new_jail(&private_root().ok()?).ok()?.fixed_rules().ok().map(drop);
+        let _ = thread::Builder::new().spawn(survey);
     }
 
     /// Starts reapers until this many are idle, without waiting for them to be ready.
@@ -110,15 +115,15 @@ impl Drop for Pool {
     }
 }
 
-fn start_jail(private_root: &Path) -> Result<Arc<Jail>, ProcessError> {
+fn private_root() -> Result<PathBuf, ProcessError> {
+    let folder = private::root_in(&env::temp_dir());
+    private::make_root(&folder).map_err(|source| ProcessError::PrivateFolder { folder, source })
+}
+
+fn new_jail(private_root: &Path) -> Result<Jail, ProcessError> {
     // Another driver may have no `TMPDIR`, and its nodes' folders are to be hidden too.
     let mut hidden = vec![private_root.to_owned(), private::root_in(Path::new("/tmp"))];
     hidden.dedup();
     hidden.extend(places::real_path(&places::server_folder()).map(PathBuf::from));
-    let jail = Arc::new(Jail::new(hidden).map_err(ProcessError::NoJail)?);
-    let surveyor = Arc::clone(&jail);
-    // A head start on the survey of the system. The first node makes it otherwise, and reports
-    // any failure.
-    let _ = thread::Builder::new().spawn(move || drop(surveyor.fixed_rules()));
-    Ok(jail)
+    Jail::new(hidden).map_err(ProcessError::NoJail)
 }
