@@ -79,6 +79,7 @@ fn vertex(dice: &mut fastrand::Rng, position: usize, stage: u32) -> Vertex {
             retries: dice.u32(0..3),
             feedback: dice.bool().then_some(Session::Warm),
             on_warn: false,
+            is_unrepeatable: false,
             escalates: dice.f32() < 0.2,
         },
         question: (dice.f32() < 0.15)

@@ -89,7 +89,7 @@ impl Connection {
         let endpoint = Endpoint::new(definition, host, credentials).map_err(unusable)?;
         let (remote, started) = match endpoint {
             Endpoint::Stdio { launch, confinement } => {
-                let started = Process::start(name, launch, confinement, host);
+                let started = Process::start(name, *launch, confinement, host);
                 let (process, stdout, stdin) = started.map_err(unusable)?;
                 let transport =
                     AsyncRwTransport::new(stdout, stdin).with_max_line_length(MAX_RESULT_BYTES);

@@ -14,7 +14,7 @@ use crate::tools::Host;
 use crate::variables::{self, Syntax};
 
 pub(super) enum Endpoint {
-    Stdio { launch: Launch, confinement: Confinement },
+    Stdio { launch: Box<Launch>, confinement: Confinement },
     Http { url: Url, headers: HeaderMap },
 }
 
@@ -59,7 +59,7 @@ impl Endpoint {
                     cwd,
                     ..Launch::default()
                 };
-                Ok(Self::Stdio { launch, confinement })
+                Ok(Self::Stdio { launch: Box::new(launch), confinement })
             }
         }
     }
