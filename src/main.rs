@@ -5,6 +5,7 @@ mod commands;
 mod diagnostics;
 mod driving;
 mod error;
+mod fleet;
 mod flows;
 mod following;
 mod load;

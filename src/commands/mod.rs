@@ -32,6 +32,7 @@ mod test;
 mod tools;
 mod understand;
 mod watch;
+mod worker;
 
 pub use self::run::parse_word;
 use crate::error::CommandResult;
@@ -51,6 +52,7 @@ pub enum Command {
     Runs(runs::RunsArgs),
     Gc(gc::GcArgs),
     Serve(serve::ServeArgs),
+    Worker(worker::WorkerArgs),
     Mcp(mcp::McpArgs),
     Check(check::CheckArgs),
     Test(test::TestArgs),
@@ -89,6 +91,7 @@ impl Command {
             Self::Runs(args) => runs::runs(args),
             Self::Gc(args) => gc::gc(args),
             Self::Serve(args) => serve::serve(args),
+            Self::Worker(args) => worker::worker(args),
             Self::Mcp(args) => mcp::mcp(args),
             Self::Check(args) => check::check(args),
             Self::Test(args) => test::test(args),

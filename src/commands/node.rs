@@ -85,7 +85,9 @@ pub fn node(args: NodeArgs) -> CommandResult {
     };
     settings.roots.run = runs::real_path(folder.root())?;
     driving::check_args(&loaded.plan, &settings)?;
-    let request = driving::request(loaded.plan, settings, args.wait)?;
+    let fleet = settings.fleet.take().map(crate::fleet::connect).transpose()?;
+    let mut request = driving::request(loaded.plan, settings, args.wait)?;
+    request.fleet = fleet;
     driver::check_agents(&request)?;
     driving::drive(claim, &request, &driving::again(&request.settings))
 }

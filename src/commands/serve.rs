@@ -13,6 +13,7 @@ use piflow_server::{Capacity, Defaults, Options};
 
 use super::run::{Cap, parse_cap};
 use crate::error::{CommandResult, Exit};
+use crate::fleet::FleetArgs;
 use crate::load::workspace_of;
 use crate::terminal::{complain, plain, say};
 
@@ -54,6 +55,8 @@ pub struct ServeArgs {
     /// How long work under way gets to finish when the server is told to stop
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     grace: u32,
+    #[command(flatten, next_help_heading = "Other machines")]
+    fleet: FleetArgs,
 }
 
 pub fn serve(args: ServeArgs) -> CommandResult {
@@ -73,6 +76,7 @@ pub fn serve(args: ServeArgs) -> CommandResult {
         defaults: Defaults { provider: args.provider, model: args.model, budget },
         grace: Duration::from_secs(args.grace.into()),
         log: Arc::new(log),
+        fleet: args.fleet.connect()?,
     };
     piflow_server::serve(options, |address, token| {
         say!("Listening on http://{address}");

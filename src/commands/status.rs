@@ -83,7 +83,9 @@ fn show(folder: &RunFolder, run: &Snapshot) -> CommandResult<()> {
         }
     }
     let is_whole = matches!(status, RunStatus::Completed | RunStatus::Dry) && !run.is_partial();
-    if !run.is_driven && !is_whole {
+    if !run.is_driven && pass.closed.is_none() && settings.fleet.is_some() {
+        say!("It goes on at Temporal, unseen from here. To attach: {}", driving::again(&settings));
+    } else if !run.is_driven && !is_whole {
         say!("Go on from there: {}", driving::again(&settings));
     }
     Ok(())

@@ -17,10 +17,11 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::ask::Asker;
 use crate::error::{CommandError, CommandResult, Exit};
+use crate::fleet;
 use crate::render::ending;
 use crate::render::progress::Display;
 use crate::runs::typed;
-use crate::terminal::{say, shell_word};
+use crate::terminal::{complain, say, shell_word};
 
 /// What to do when the run can only wait.
 #[derive(clap::Args, Clone, Copy, Default)]
@@ -114,7 +115,15 @@ pub fn drive(claim: Claim, request: &Request, again: &str) -> CommandResult {
         }
     });
     display.go_plain();
-    let exit = ending::report(&driven.map_err(|error| explain(error, &folder))?, again);
+    let state = driven.map_err(|error| explain(error, &folder))?;
+    let flags = request.fleet.iter().map(|it| format!(" {}", fleet::flags(it.address())));
+    let again = format!("{again}{}", flags.collect::<String>());
+    if state.pass().closed.is_none() {
+        complain!("\nThe run goes on without this command. To attach again: {again}");
+        complain!("To stop it: piflowctl cancel {}", typed(folder.root()));
+        return Ok(Exit::Interrupted);
+    }
+    let exit = ending::report(&state, &again);
     let settings = &request.settings;
     if let Some((checkout, worktree)) = settings.worktree.as_ref().zip(Worktree::of(settings)) {
         ending::branch(checkout, &worktree.published()?);
@@ -150,6 +159,7 @@ pub fn again(settings: &Settings) -> String {
     flag("sandbox", settings.unjailed.then(|| "danger-full-access".into()));
     flag("schedule", settings.is_schedule_chosen.then(|| word(&settings.schedule)));
     words.extend(settings.worktree.as_ref().map(|_| "--worktree".into()));
+    words.extend(settings.fleet.as_ref().map(fleet::flags));
     words.join(" ")
 }
 
@@ -173,6 +183,10 @@ pub fn explain(error: EngineError, folder: &RunFolder) -> CommandError {
             Some(format!("wait for it, or stop it with `piflowctl cancel {name}`"))
         }
         EngineError::OtherWorkflow { .. } => Some("choose another id with `--run`".into()),
+        EngineError::Elsewhere { address, .. } => Some(format!(
+            "attach to it with `{}`, or stop it with `piflowctl cancel {name}`",
+            fleet::flags(address)
+        )),
         EngineError::Storage { .. } => {
             Some("make room or mend the permissions, then run the same command".into())
         }

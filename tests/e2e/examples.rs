@@ -12,7 +12,7 @@ fn examples() -> PathBuf {
 }
 
 /// A repository without commits, with a copy of the example as its template.
-fn repository(example: &str) -> Project {
+pub fn repository(example: &str) -> Project {
     let project = Project::new();
     project
         .write(project.home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
@@ -24,7 +24,7 @@ fn repository(example: &str) -> Project {
     project
 }
 
-fn commit(project: &Project, author: &str, date: &str) {
+pub fn commit(project: &Project, author: &str, date: &str) {
     project.shell(&format!(
             "git add -A; git commit -q --allow-empty -m Work --author '{author} <a@example.com>' --date {date}T12:00:00Z"
         ),
@@ -105,7 +105,7 @@ fn release_notes_are_sent_back_until_they_are_true() {
 }
 
 /// The built-in executor, with a key and a scripted model.
-fn with_key(project: &mut Project) -> ModelServer {
+pub fn with_key(project: &mut Project) -> ModelServer {
     let server = ModelServer::start();
     project.env = vec![
         ("PATH".into(), "/usr/bin:/bin".into()),
@@ -175,9 +175,7 @@ fn fix_tests_leaves_a_branch_that_merges() {
     project.shell(&format!("git merge -q piflow/one; {command}"));
 }
 
-#[test]
-fn ship_change_touches_the_repository_only_after_tests_judge_and_person() {
-    let agent = r#"
+pub const SHIP_CHANGE_AGENT: &str = r#"
         if prompt_has 'Plan this change'; then printf '## Interface\n## Code\n## Tests\n' > plan.md
         elif prompt_has 'only `tree/src/`'; then
             if prompt_has 'wanted 42, got 41'; then n=42; else n=41; fi
@@ -189,7 +187,10 @@ fn ship_change_touches_the_repository_only_after_tests_judge_and_person() {
             grep -q '^+42' verify/change.patch && echo '{"verdict": "pass"}' > _judge/verify/verdict.json
         fi
         returns '{"verdict": "pass"}'"#;
-    let project = with_agent(repository("ship-change"), agent);
+
+#[test]
+fn ship_change_touches_the_repository_only_after_tests_judge_and_person() {
+    let project = with_agent(repository("ship-change"), SHIP_CHANGE_AGENT);
     commit(project.write("src/answer", "0\n").write("README", "r"), "A", "2020-01-01");
     project.piflowctl(&["model", "set", "deep", "large"]).exits(0);
     let flags = ["--no-wait", "--arg", "task=Answer 42", "--arg", "test=sh tests/t.sh"];

@@ -41,6 +41,8 @@ mod server;
 #[cfg(target_os = "linux")]
 mod skills;
 mod steering;
+#[cfg(all(target_os = "linux", feature = "temporal"))]
+mod temporal;
 #[cfg(target_os = "linux")]
 mod tools;
 #[cfg(target_os = "linux")]

@@ -116,3 +116,14 @@ impl Drop for Driver {
         }
     }
 }
+
+#[test]
+#[cfg(not(feature = "temporal"))]
+fn a_build_without_temporal_says_so_and_runs_nothing() {
+    let project = Project::new();
+    project.node("one", json!({"op": [sh("true")]}));
+    let flags = ["--temporal", "127.0.0.1:1", "--store", "file:///nowhere"];
+    project.run(&flags).exits(2).says("--features temporal");
+    project.piflowctl(&[&["worker"], &flags[..]].concat()).exits(2).says("without Temporal");
+    assert!(!project.root.join(RUN).exists());
+}

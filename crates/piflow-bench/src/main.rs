@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, Subcommand};
 
-use workloads::{Bench, WORKLOADS};
+use workloads::{Bench, ON_TEMPORAL, WORKLOADS};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -31,7 +31,7 @@ struct Cli {
 enum Command {
     /// Time workloads and compare the results with their targets
     Run {
-        /// [default: all]
+        /// [default: all but those on Temporal]
         #[arg(value_parser = workload_names())]
         workloads: Vec<String>,
         /// How many times to measure each side; the median counts
@@ -74,10 +74,11 @@ fn run(cli: Cli) -> Result {
         Command::Soak { kills, seed } => soak::run(&binary, scratch.path(), kills, seed),
         Command::Run { workloads, repeats, keep, strict } => {
             let folder = keep.unwrap_or_else(|| scratch.path().to_owned());
-            let is_chosen = |name| workloads.is_empty() || workloads.iter().any(|it| it == name);
+            let is_named = |name| workloads.iter().any(|it| it == name);
+            let usual = WORKLOADS.iter().filter(|it| workloads.is_empty() || is_named(it.name));
             let mut missed = 0;
             report::print_heading();
-            for workload in WORKLOADS.iter().filter(|workload| is_chosen(workload.name)) {
+            for workload in usual.chain(ON_TEMPORAL.iter().filter(|it| is_named(it.name))) {
                 let folder = folder.join(workload.name);
                 let bench = Bench { binary: &binary, folder, repeats };
                 let rows = (workload.measure)(&bench)
@@ -94,5 +95,6 @@ fn run(cli: Cli) -> Result {
 }
 
 fn workload_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(WORKLOADS.iter().map(|it| PossibleValue::new(it.name).help(it.about)))
+    let all = WORKLOADS.iter().chain(ON_TEMPORAL);
+    PossibleValuesParser::new(all.map(|it| PossibleValue::new(it.name).help(it.about)))
 }

@@ -30,6 +30,25 @@ impl Row {
         }
     }
 
+    /// The limit is in milliseconds.
+    pub fn time(what: &str, seconds: f64, limit: f64) -> Self {
+        let (what, ours) = (what.to_owned(), time(seconds));
+        Self {
+            what,
+            ours,
+            peer: String::new(),
+            figure: seconds * 1e3,
+            limit: Limit::AtMost(limit),
+            unit: " ms",
+        }
+    }
+
+    /// How many times as fast as a peer.
+    pub fn speed_up(what: &str, ours: f64, peer: (&str, f64), least: f64) -> Self {
+        let limit = Limit::AtLeast(least);
+        Self { figure: peer.1 / ours, limit, ..Self::ratio(what, ours, peer, least) }
+    }
+
     pub fn memory(what: &str, megabytes: f64, limit: f64) -> Self {
         let (what, ours) = (format!("{what}, peak memory"), format!("{megabytes:.1} MB"));
         Self {

@@ -41,6 +41,10 @@ pub enum EngineError {
     OtherKind { run: String, kind: &'static str },
     #[error("`git {command}` failed: {cause}")]
     Git { command: String, cause: String },
+    #[error("the run in {} is going on at Temporal, {}", folder.display(), address.temporal)]
+    Elsewhere { folder: PathBuf, address: crate::driver::remote::Address },
+    #[error(transparent)]
+    Fleet(io::Error),
     #[error("the journal could not be written")]
     JournalBehind,
     #[error(transparent)]

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::serve::ListenerExt;
+use piflow_engine::driver::remote::Fleet;
 use piflow_engine::flow::{self, Runner, Setup};
 use piflow_engine::{clock, runtime};
 use tokio::net::TcpListener;
@@ -44,18 +45,21 @@ pub struct Options {
     /// How long work under way gets to finish when the server is told to stop.
     pub grace: Duration,
     pub log: Log,
+    /// The machines that do the work, if not this one.
+    pub fleet: Option<Arc<dyn Fleet>>,
 }
 
 struct StopSignals([Signal; 2]);
 
 /// Returns after SIGINT or SIGTERM. `ready` is called once requests are answered.
 pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result<()> {
-    let Options { workspace, host, port, limits, capacity, defaults, grace, log } = options;
+    let Options { workspace, host, port, limits, capacity, defaults, grace, log, fleet } = options;
     let _lock = lock_project(&workspace)?;
     let token = Token::load()?;
     let chat = telegram::Settings::from_environment()?;
     let events = Arc::new(Events::default());
-    let runner = Runner::new(Setup { listeners: Some(events.clone()), ..Setup::of(&workspace)? });
+    let runner =
+        Runner::new(Setup { listeners: Some(events.clone()), fleet, ..Setup::of(&workspace)? });
     runner.secrets().add(token.secret());
     let store = Store::open(&flow::harness(&workspace).join("server.db"))?;
     let queue = Queue::open(runner, store, capacity, defaults, log)?;

@@ -1,6 +1,7 @@
 //! Scripted servers and helpers for Piflow's tests.
 
 mod collector;
+pub mod fleet;
 mod loopback;
 pub mod mcp;
 mod model;

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use piflow_core::digest::Digest;
 use piflow_core::plan::{Flow, Plan};
 use piflow_core::record::Settings;
+use piflow_engine::driver::remote::Fleet;
 use piflow_engine::driver::{self, Claim, Request};
 use piflow_engine::flow::{Emission, Listeners, Runner};
 use piflow_engine::folder::{RunFolder, RunStatus};
@@ -32,6 +33,7 @@ struct Followers {
 
 pub(super) fn run(args: &RunArgs, file: &Path) -> CommandResult {
     refuse_template_flags(args)?;
+    let fleet = if args.dry_run { None } else { args.fleet.connect()? };
     let followers = Arc::new(Followers::default());
     let project = Arc::new(args.workflow.project(Some(followers.clone()))?);
     followers.project.get_or_init(|| Arc::downgrade(&project));
@@ -45,13 +47,13 @@ pub(super) fn run(args: &RunArgs, file: &Path) -> CommandResult {
             let source = pinned.map(|it| find_replay(runner, args, file, &it.plan)).transpose()?;
             (claim, source.flatten())
         }
-        None => create(&project, args, file)?,
+        None => create(&project, args, file, &fleet)?,
     };
     followers.take_up(runner, &claim)?;
-    let mut exit = drive(runner, claim, args, source.as_ref())?;
+    let mut exit = drive(runner, claim, args, source.as_ref(), &fleet)?;
     while let Some(folder) = followers.next().filter(|_| exit != Exit::Interrupted) {
         say!();
-        let own = drive(runner, driving::claim(&folder)?, args, None)?;
+        let own = drive(runner, driving::claim(&folder)?, args, None, &fleet)?;
         exit = if exit == Exit::Ok || own == Exit::Interrupted { own } else { exit };
     }
     Ok(exit)
@@ -92,6 +94,7 @@ fn create(
     project: &Project,
     args: &RunArgs,
     file: &Path,
+    fleet: &Option<Arc<dyn Fleet>>,
 ) -> CommandResult<(Claim, Option<cases::Source>)> {
     let runner = &project.runner;
     let may_start_servers = !args.dry_run && !piflow_engine::flow::is_paused(runner.workspace());
@@ -110,7 +113,10 @@ fn create(
     let settings = args.settings(&plan, runner.workspace(), None, source.as_ref())?;
     let replay = settings.replay.clone();
     if !args.dry_run {
-        driver::check_agents(&Request::new(plan.clone(), settings)?)?;
+        driver::check_agents(&Request {
+            fleet: fleet.clone(),
+            ..Request::new(plan.clone(), settings)?
+        })?;
     }
     let id = args.run.clone().map_or_else(|| runs::reserve(&runner.runs()), Ok)?;
     let mut start = runner.start(plan, &id);
@@ -173,6 +179,7 @@ fn drive(
     claim: Claim,
     args: &RunArgs,
     replayed: Option<&cases::Source>,
+    fleet: &Option<Arc<dyn Fleet>>,
 ) -> CommandResult {
     let mut request = runner
         .request(claim.state())
@@ -181,6 +188,7 @@ fn drive(
     let chosen = args.settings(&request.plan, runner.workspace(), earlier, replayed)?;
     let Settings { run, roots, source, pid, .. } = request.settings;
     request.settings = Settings { run, roots, source, pid, args: Default::default(), ..chosen };
+    request.fleet = fleet.clone();
     (request.park, request.unattended) = (args.wait.no_wait, args.wait.detach);
     let folder = RunFolder::at(&request.settings.roots.run);
     claim.check(&request).map_err(|error| driving::explain(error, &folder))?;

@@ -16,6 +16,7 @@ use piflow_engine::worktree::Origin;
 
 use crate::driving::{self, WaitArgs};
 use crate::error::{CommandError, CommandResult, Exit};
+use crate::fleet::FleetArgs;
 use crate::load::{Loaded, Place, TemplateArgs};
 use crate::render::format::{first_few, table};
 use crate::terminal::{Style, complain, plain, say};
@@ -43,10 +44,10 @@ pub struct RunArgs {
     #[arg(long, value_name = "KIND", default_value = "local", value_parser = parse_sandbox)]
     sandbox: Sandbox,
     /// Take the results of agents and tools from an earlier run or a test case, and call none
-    #[arg(long, value_name = "RUN|CASE")]
+    #[arg(long, value_name = "RUN|CASE", conflicts_with = "temporal")]
     replay: Option<PathBuf>,
     /// Work in a git worktree, on a new branch, and leave the checkout as it is
-    #[arg(long)]
+    #[arg(long, conflicts_with = "temporal")]
     worktree: bool,
     #[command(flatten)]
     wait: WaitArgs,
@@ -56,6 +57,8 @@ pub struct RunArgs {
     scheduling: SchedulingArgs,
     #[command(flatten, next_help_heading = "Reuse")]
     reuse: ReuseArgs,
+    #[command(flatten, next_help_heading = "Other machines")]
+    fleet: FleetArgs,
 }
 
 #[derive(clap::Args)]
@@ -192,6 +195,7 @@ pub fn run(args: RunArgs) -> CommandResult {
         claim.check(&request).map_err(|error| driving::explain(error, folder))?;
     }
     if !args.dry_run {
+        request.fleet = args.fleet.connect()?;
         driver::check_agents(&request)?;
     }
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod builtin;
+mod fleet;
 mod page;
 mod peers;
 mod server;
@@ -47,6 +48,12 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "crowd", about: "200 built-in nodes at once", measure: builtin::crowd },
     Workload { name: "serve", about: "Three-step runs over HTTP", measure: server::throughput },
     Workload { name: "parked", about: "A server with 10,000 parked runs", measure: server::parked },
+];
+
+/// These need the `temporal` feature, `temporal` and `weed`, so they run only when named.
+pub const ON_TEMPORAL: &[Workload] = &[
+    Workload { name: "fleet", about: "4 workers against 1", measure: fleet::speed_up },
+    Workload { name: "remote", about: "A chain of 100 on Temporal", measure: fleet::overhead },
 ];
 
 pub struct Workload {

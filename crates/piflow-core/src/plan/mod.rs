@@ -73,6 +73,9 @@ pub struct Node {
     pub ops: Ops,
     /// Wall clock for one attempt, commands included.
     pub timeout_ms: u64,
+    /// The workers that it needs, when a fleet runs it; absent for the run's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub recovery: Recovery,
     pub verdict: VerdictRule,

@@ -145,6 +145,9 @@ pub struct Settings {
     pub last_stage: Option<u32>,
     pub redo: Option<Redo>,
     pub pid: u32,
+    /// Set if other machines do the work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fleet: Option<Address>,
     /// No agent or tool is called, in this pass or any later one.
     #[serde(skip_serializing_if = "is_default")]
     pub replay: Option<Replaying>,
@@ -157,6 +160,14 @@ pub struct Replaying {
     /// The run folder or the test case that the results came from.
     pub source: String,
     pub digest: Digest,
+}
+
+/// Where a fleet is, as the command line says it. It holds no credential.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub temporal: String,
+    pub store: String,
+    pub queue: String,
 }
 
 /// Results to do again although they could be reused.

@@ -22,6 +22,7 @@ pub use self::ledger::{FileEntry, Ledger};
 pub use self::next::{Next, Retry, next};
 pub use self::pass::Pass;
 pub use self::progress::{Phase, Progress, Status};
+pub use self::waits::widest_path;
 use crate::record::{
     Attempt, CallEvent, Event, Files, Millis, NodeIx, Outcome, Placing, Record, in_run,
 };
@@ -55,7 +56,7 @@ pub enum Action {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Job {
     /// Reuse an earlier result, or make the first attempt.
     First,

@@ -18,7 +18,7 @@ pub enum Next {
     Fail,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Retry {
     pub tries: Tries,
     /// Start from the failed attempt's files, not from those that it started from.

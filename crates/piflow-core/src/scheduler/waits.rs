@@ -113,7 +113,7 @@ impl Waits {
 }
 
 /// The absolute path of a claim, cut back to the folder above a token that has no value yet.
-fn widest_path(text: &str, settings: &Settings) -> String {
+pub fn widest_path(text: &str, settings: &Settings) -> String {
     let state = BTreeMap::new();
     let bindings = Bindings::new(settings, &state);
     let known: Vec<_> = text.split('/').map_while(|part| bindings.resolve(part).ok()).collect();

@@ -114,7 +114,7 @@ pub(super) fn granted_reads(node: &Node) -> impl Iterator<Item = &str> {
 }
 
 /// Those, and the paths that the engine reads for the node.
-pub(super) fn read_paths(node: &Node) -> impl Iterator<Item = &str> {
+pub(crate) fn read_paths(node: &Node) -> impl Iterator<Item = &str> {
     let ops = &node.ops;
     let checked = ops.all_checks().filter_map(|check| check.path.as_ref());
     let promoted = ops.promotes.iter().filter_map(|promote| promote.file.as_ref());

@@ -27,9 +27,8 @@ pub(crate) fn of(bound: &Bound) -> Key {
         Token::Arg(name) => {
             Part::Arg(name).add_to(&mut key, run.settings.args.get(name).map(Digest::of))
         }
-        Token::State(name) => {
-            Part::State(name).add_to(&mut key, bound.state.get(name).map(Digest::of_json))
-        }
+        Token::State(name) => Part::State(name)
+            .add_to(&mut key, bound.state.get(name).map(|it| run.digest(&it.to_string()))),
         Token::Run | Token::Workspace => {}
     });
     for name in &node.contract.env {
@@ -48,7 +47,7 @@ pub(crate) fn of(bound: &Bound) -> Key {
     }
     if let Some(round) = run.book.read(|state| state.pass().graph[bound.index].round) {
         let evidence = run.book.read(|state| state.pass().node(round.after).evidence());
-        Part::Evidence.add_to(&mut key, Digest::of(evidence));
+        Part::Evidence.add_to(&mut key, run.digest(&evidence));
     }
     Part::Scripts.add_to(&mut key, scripts(bound));
     add_files(bound, &mut key);

@@ -24,7 +24,7 @@ use piflow_core::record::{Attempt, AttemptKind, Event, FailureClass, Files, Key,
 use piflow_core::reuse::{Decision, decide};
 use piflow_core::scheduler::{Job, Retry};
 
-pub(crate) use self::bound::Bound;
+pub(crate) use self::bound::{Bound, read_paths};
 use self::reach::Reach;
 use self::trial::Trial;
 use crate::clock;

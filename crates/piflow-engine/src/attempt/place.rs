@@ -4,9 +4,12 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use piflow_core::digest::Digest;
-use piflow_core::record::{Attempt, Drift, Event, Files, Folded, NodeIx, Placing, Version, in_run};
+use piflow_core::record::{
+    Attempt, Drift, Event, Files, Folded, NodeIx, Placing, Roots, Version, in_run,
+};
 use piflow_core::transform::fold_into;
 use tempfile::TempPath;
 
@@ -117,7 +120,11 @@ fn place(
         return Ok(());
     }
     run.book.record(Event::Placed { node, files: files.clone(), cause })?;
-    let roots = &run.settings.roots;
+    lay(&run.settings.roots, &files, drafts)
+}
+
+/// Changes the files, each in one step. `drafts` has one entry for each of them.
+pub(crate) fn lay(roots: &Roots, files: &Files, drafts: Vec<Option<TempPath>>) -> Result<()> {
     let reachable = |key: &str| {
         Some(roots.path(key)).filter(|path| first_link(parent(path), &roots.run).is_none())
     };
@@ -133,12 +140,24 @@ fn place(
         let create = || match (version, &draft) {
             (Some(Version::Folder), _) => fs::create_dir_all(&path),
             (Some(Version::Link(target)), _) => symlink(to_path(target), &path),
-            (Some(Version::File { .. }), Some(draft)) => fs::rename(draft, &path),
+            (Some(Version::File { .. }), Some(draft)) => move_in(draft, &path),
             (Some(Version::File { .. }) | None, _) => Ok(()),
         };
         in_folder(&to_path(parent(&name)), create).at("write", &path)?;
     }
     Ok(())
+}
+
+/// The workspace may be on another file system than the draft.
+fn move_in(draft: &Path, path: &Path) -> std::io::Result<()> {
+    match fs::rename(draft, path) {
+        Err(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {
+            let beside = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+            fs::copy(draft, &beside)?;
+            Ok(beside.persist(path).map(drop)?)
+        }
+        renamed => renamed,
+    }
 }
 
 /// Removes what is at `path` unless `wanted` can simply take its place.

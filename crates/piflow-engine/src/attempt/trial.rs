@@ -81,6 +81,10 @@ impl<'a> Trial<'a> {
     }
 
     pub fn conduct(mut self) -> Result<Attempt> {
+        if self.bound.node.recovery.is_unrepeatable {
+            // Whoever takes the run up after a loss has to know that this attempt began.
+            self.bound.run.book.flush()?;
+        }
         let steps = &self.bound.node.ops.steps;
         let mut unrun: Vec<_> = steps.iter().enumerate().collect();
         let is_prepared = self.footing.kind != AttemptKind::Worked || self.prepare()?;

@@ -4,6 +4,7 @@
 //! A worker that ends a job takes the next one itself, so a chain of nodes wakes no other thread.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -35,6 +36,13 @@ pub(super) struct News {
     pub sleepers: Vec<(NodeIx, Millis)>,
 }
 
+/// What a book without a journal of its own hands to whoever has the journal.
+pub(super) enum Relayed {
+    Record(Record),
+    /// To be confirmed once the records before it are durable.
+    Flush(Sender<()>),
+}
+
 /// Sends the workers home when dropped, also if the monitor panics.
 pub(super) struct Dismissal<'b>(&'b Book);
 
@@ -43,6 +51,7 @@ struct Inner {
     state: State,
     /// Absent in a dry run.
     journal: Option<Journal>,
+    relay: Option<Sender<Relayed>>,
     /// An event was applied that the journal lacks, so no later one may be written.
     is_journal_behind: bool,
     flushed_length: u64,
@@ -58,6 +67,30 @@ impl Book {
     pub(super) fn new(state: State, journal: Option<Journal>) -> Self {
         let inner = Mutex::new(Inner { state, journal, ..Inner::default() });
         Self { inner, for_workers: Condvar::new(), for_monitor: Condvar::new() }
+    }
+
+    /// For one job on a fleet's worker.
+    pub(super) fn relayed(state: State) -> (Self, Receiver<Relayed>) {
+        let (book, (sender, receiver)) = (Self::new(state, None), mpsc::channel());
+        book.lock().relay = Some(sender);
+        (book, receiver)
+    }
+
+    pub(super) fn end_relay(&self) {
+        self.lock().relay = None;
+    }
+
+    /// A book to which the journal's `records` have only just happened.
+    pub(super) fn retelling(records: &[Record], journal: Journal) -> Self {
+        let book = Self::new(State::default(), Some(journal));
+        records.iter().for_each(|record| book.lock().apply_as_onlooker(record));
+        book
+    }
+
+    /// Journals a record that another host of the scheduler has made and acted on.
+    pub(super) fn adopt(&self, record: &Record) -> Result<()> {
+        let mut inner = self.lock();
+        inner.append(record).map(|()| inner.apply_as_onlooker(record))
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
@@ -103,6 +136,13 @@ impl Book {
     /// Waits until everything recorded so far would survive a power cut.
     pub fn flush(&self) -> Result<()> {
         let mut inner = self.lock();
+        if let Some(relay) = inner.relay.clone() {
+            drop(inner);
+            let (confirmation, confirmed) = mpsc::channel();
+            let is_sent = relay.send(Relayed::Flush(confirmation)).is_ok();
+            let is_durable = is_sent && confirmed.recv().is_ok();
+            return is_durable.then_some(()).ok_or(EngineError::JournalBehind);
+        }
         let unflushed = inner.journal.as_ref().filter(|it| it.length() > inner.flushed_length);
         let Some((length, flush)) = unflushed.map(|it| (it.length(), it.flusher())) else {
             return Ok(());
@@ -168,6 +208,10 @@ impl Book {
         }
     }
 
+    pub(super) fn single_out(&self, node: NodeIx) {
+        self.lock().singled_out.insert(node);
+    }
+
     pub(super) fn dismissal(&self) -> Dismissal<'_> {
         self.lock().is_dismissed = false;
         Dismissal(self)
@@ -226,7 +270,16 @@ impl Inner {
         if self.is_journal_behind {
             return Err(EngineError::JournalBehind);
         }
+        if let Some(relay) = &self.relay {
+            let sent = relay.send(Relayed::Record(record.clone()));
+            return sent.map_err(|_| EngineError::JournalBehind);
+        }
         self.journal.as_mut().map_or(Ok(()), |journal| journal.append(record))
+    }
+
+    fn apply_as_onlooker(&mut self, record: &Record) {
+        self.apply(record);
+        self.tasks.clear();
     }
 
     fn apply(&mut self, record: &Record) -> usize {

@@ -6,6 +6,7 @@ mod book;
 mod monitor;
 mod predict;
 mod recover;
+pub mod remote;
 mod request;
 mod run;
 mod worker;
@@ -35,6 +36,7 @@ use crate::folder::{RunFolder, control};
 use crate::telemetry::otlp;
 use crate::worktree::Worktree;
 
+#[derive(Clone)]
 pub struct Request {
     pub plan: Arc<Plan>,
     pub settings: Settings,
@@ -50,6 +52,8 @@ pub struct Request {
     pub unattended: bool,
     /// What the project's runs share. A flow needs it.
     pub runner: Option<Arc<Runner>>,
+    /// The machines that do the work, if not this one.
+    pub fleet: Option<Arc<dyn remote::Fleet>>,
 }
 
 /// What the driver's caller may want to show, in the order in which it happened.
@@ -82,6 +86,10 @@ pub struct Claim {
 
 /// Finds, before anything runs, what would keep an agent from starting.
 pub fn check_agents(request: &Request) -> Result<()> {
+    // The agents and their keys are the workers' own.
+    if request.fleet.is_some() {
+        return remote::check(request);
+    }
     if request.settings.replay.is_some() {
         return Ok(());
     }
@@ -102,7 +110,7 @@ pub fn check_agents(request: &Request) -> Result<()> {
 /// The executor of the agent nodes that name none, if there are any.
 pub fn implied_executor(request: &Request) -> Option<piflow_core::plan::Executor> {
     let implied = || router(request, &request.plan).implied_executor(&request.plan);
-    request.settings.replay.is_none().then(implied).flatten()
+    (request.settings.replay.is_none() && request.fleet.is_none()).then(implied).flatten()
 }
 
 fn router(request: &Request, plan: &Plan) -> Router {
@@ -157,7 +165,8 @@ impl Claim {
         self.folder.flush_entries()
     }
 
-    /// Runs until the workflow ends, parks or is interrupted. The state's pass is closed.
+    /// Runs until the workflow ends, parks or is interrupted. The state's pass is closed, unless
+    /// a fleet goes on with it after an interrupt.
     pub fn drive(
         self,
         request: &Request,
@@ -174,6 +183,11 @@ impl Claim {
         observe: &mut dyn FnMut(Notice),
     ) -> Result<State> {
         self.check(request)?;
+        let is_dry = self.state().history.pinned.as_ref().is_some_and(|pinned| pinned.is_dry);
+        if let Some(fleet) = request.fleet.as_ref().filter(|_| !is_dry) {
+            return remote::drive(self, &**fleet, request, interrupt, observe);
+        }
+        remote::check_is_here(&self.folder)?;
         let Self { folder, lock, replayed } = self;
         let session = |flow| Session::new(request, flow, &replayed.state, lock.for_reapers()?);
         let session = request.plan.flow.as_ref().map(session).transpose()?.map(Arc::new);
@@ -232,7 +246,10 @@ fn open_pass(run: &Run, request: &Request) -> Result<()> {
         }
         recover::observe_workspace(run)?;
     }
-    let graph = Graph::of(&run.plan);
+    let mut graph = Graph::of(&run.plan);
+    if request.fleet.is_some() {
+        remote::separate_writers(&mut graph, &run.plan);
+    }
     let is_known =
         run.book.read(|state| state.pass.as_ref().is_some_and(|pass| *pass.graph == graph));
     let graph = (!is_known).then(|| Arc::new(graph));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use piflow_core::record::{Answer, Attempt, CallEvent, Event, Millis, NodeIx, Outcome};
+use piflow_core::record::{Answer, Attempt, Event, Millis, NodeIx, Outcome};
 
 use super::book::News;
 use super::{Notice, Request, Run, recover};
@@ -28,7 +28,7 @@ pub(super) struct Monitor<'a> {
     interrupt: &'a dyn Fn() -> bool,
     observe: &'a mut dyn FnMut(Notice),
     views: Views,
-    questions: Vec<(NodeIx, Marker)>,
+    pub questions: Vec<(NodeIx, Marker)>,
     sleepers: Vec<(NodeIx, Millis)>,
     stopping: Option<Outcome>,
     opened: Instant,
@@ -66,12 +66,8 @@ impl<'a> Monitor<'a> {
     pub fn watch(mut self) -> Outcome {
         let book = &self.run.book;
         let report = |result: Result<()>| result.unwrap_or_else(|error| book.fault(&error));
-        // Most flows are over before anybody could look.
         let session = self.run.session.as_deref();
-        if session.is_none() {
-            report(self.views.write_workflow(&self.run.plan));
-            report(self.write_views());
-        }
+        report(self.begin());
         let mut patience = Duration::ZERO;
         let outcome = loop {
             report(self.take_in(book.news(patience)));
@@ -96,7 +92,15 @@ impl<'a> Monitor<'a> {
         outcome
     }
 
-    fn take_in(&mut self, news: News) -> Result<()> {
+    pub fn begin(&mut self) -> Result<()> {
+        // Most flows are over before anybody could look.
+        if self.run.session.is_some() {
+            return Ok(());
+        }
+        self.views.write_workflow(&self.run.plan).and(self.write_views())
+    }
+
+    pub fn take_in(&mut self, news: News) -> Result<()> {
         let run = self.run;
         self.sleepers.extend(news.sleepers);
         let graph = run.book.read(|state| state.pass().graph.clone());
@@ -192,22 +196,14 @@ impl<'a> Monitor<'a> {
     fn settle(&mut self, position: usize, answer: Answer) -> Result<()> {
         let (node, mut marker) = self.questions.remove(position);
         marker.resolve(&answer);
-        let event = match &self.run.session {
-            None => Event::Answered { node, answer },
-            Some(session) => {
-                let step = &self.run.plan.nodes[node.index()].id;
-                let item = self.run.book.read(|state| {
-                    let mut open = state.history.node(step).questions();
-                    open.find(|(_, it)| it.id == marker.node_id && it.hash == marker.hash)
-                        .map(|it| it.0)
-                });
-                // Its child run is at work, and asks again if it still has to.
-                let Some(item) = item else { return Ok(()) };
-                session.note_decision(step, &marker.node_id, &answer)?;
-                let event = CallEvent::Answered { id: marker.node_id.clone(), answer };
-                Event::Call { node, item, event }
-            }
+        // Its child run is at work, and asks again if it still has to.
+        let Some(event) = self.run.book.read(|state| marker.answered(state, node, &answer)) else {
+            return Ok(());
         };
+        if let Some(session) = &self.run.session {
+            let step = &self.run.plan.nodes[node.index()].id;
+            session.note_decision(step, &marker.node_id, &answer)?;
+        }
         self.run.book.record(event)?;
         self.flush()?;
         marker.write(&self.run.folder)
@@ -223,7 +219,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    fn keep_up(&mut self) -> Result<()> {
+    pub fn keep_up(&mut self) -> Result<()> {
         if self.views.is_stale() && Instant::now() >= self.next_view {
             self.write_views()?;
         }
@@ -233,7 +229,7 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn write_views(&mut self) -> Result<()> {
+    pub fn write_views(&mut self) -> Result<()> {
         let start = Instant::now();
         let update = self.run.book.read(|state| {
             self.run.session.iter().for_each(|session| session.note_progress(state));
@@ -244,7 +240,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// The store first, so that a result which the journal keeps can be restored.
-    fn flush(&mut self) -> Result<()> {
+    pub fn flush(&mut self) -> Result<()> {
         (self.flushed, self.owes_flush) = (Instant::now(), false);
         self.run.store.flush()?;
         self.run.book.flush()

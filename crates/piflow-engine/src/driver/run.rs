@@ -45,6 +45,8 @@ pub(crate) struct Run {
     pub runner: Option<Arc<Runner>>,
     /// Set for a flow.
     pub session: Option<Arc<Session>>,
+    /// On a worker, the folder that all of the submitter's paths lie below.
+    pub replica: Option<String>,
     /// Absent for a flow, and in a dry run, which starts nothing and writes nothing.
     launcher: Option<Launcher>,
     staged_skills: Mutex<HashSet<PathBuf>>,
@@ -66,7 +68,10 @@ impl Run {
         let folder = RunFolder::at(&request.settings.roots.run);
         Self {
             plan: request.plan.clone(),
-            settings: Arc::new(request.settings.clone()),
+            settings: Arc::new(Settings {
+                fleet: request.fleet.as_ref().map(|fleet| fleet.address().clone()),
+                ..request.settings.clone()
+            }),
             home: request.home.clone(),
             store: Store::open(&folder),
             hashes: Hashes::default(),
@@ -80,6 +85,7 @@ impl Run {
             session,
             worktree: Worktree::of(&request.settings),
             script: None,
+            replica: None,
             folds: RwLock::default(),
             staged_skills: Mutex::default(),
             folder,
@@ -98,6 +104,14 @@ impl Run {
 
     pub fn key(&self, path: &str) -> String {
         self.settings.roots.key(path)
+    }
+
+    /// Of a text that may hold paths, the same on every worker.
+    pub fn digest(&self, text: &str) -> Digest {
+        match &self.replica {
+            Some(prefix) => Digest::of(text.replace(prefix, "")),
+            None => Digest::of(text),
+        }
     }
 
     pub fn keep(&self, path: &str, version: &Version) -> Result<()> {
@@ -140,6 +154,8 @@ impl Run {
     pub fn hash_cache(&self, root: &str) -> Option<PathBuf> {
         match (in_run(root), root.is_empty() && !self.is_dry()) {
             (true, is_whole_run) => is_whole_run.then(|| self.folder.record("hashes")),
+            // No later run has a replica's paths.
+            (false, _) if self.replica.is_some() => None,
             (false, _) => Some(
                 self.home
                     .join("cache")

@@ -26,22 +26,26 @@ pub(super) fn count(run: &Run) -> usize {
 pub(super) fn work(run: &Run) {
     let mut next = run.book.first_task();
     while let Some(task) = next {
-        let answer = match task {
-            Task::Job { node, job, stop } => {
-                let ended = guarded(|| match &run.session {
-                    Some(session) => step::carry_out(run, session, node, &stop),
-                    None => attempt::carry_out(run, node, job, &stop),
-                });
-                Some(ended.unwrap_or_else(|error| Event::Faulted {
-                    node: Some(node),
-                    error: (&error).into(),
-                }))
-            }
-            Task::Notify { node } => guarded(|| notify(run, node))
-                .err()
-                .map(|error| Event::Faulted { node: None, error: (&error).into() }),
-        };
-        next = run.book.next_task(answer);
+        next = run.book.next_task(perform(run, task));
+    }
+}
+
+/// Returns the event that answers the task, for the caller to record.
+pub(super) fn perform(run: &Run, task: Task) -> Option<Event> {
+    match task {
+        Task::Job { node, job, stop } => {
+            let ended = guarded(|| match &run.session {
+                Some(session) => step::carry_out(run, session, node, &stop),
+                None => attempt::carry_out(run, node, job, &stop),
+            });
+            Some(ended.unwrap_or_else(|error| Event::Faulted {
+                node: Some(node),
+                error: (&error).into(),
+            }))
+        }
+        Task::Notify { node } => guarded(|| notify(run, node))
+            .err()
+            .map(|error| Event::Faulted { node: None, error: (&error).into() }),
     }
 }
 

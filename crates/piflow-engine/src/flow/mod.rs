@@ -4,6 +4,7 @@
 pub mod audit;
 mod catalog;
 mod events;
+pub(crate) mod outbox;
 mod pause;
 mod report;
 mod runner;

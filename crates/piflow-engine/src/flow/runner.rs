@@ -13,7 +13,8 @@ use serde_json::{Map, Value};
 
 use super::audit::Audit;
 use super::state_view::StateView;
-use super::{Listeners, harness};
+use super::{Emission, Listeners, harness};
+use crate::driver::remote::Fleet;
 use crate::driver::{Claim, Request, own_program, settings_at};
 use crate::error::{EngineError, Result};
 use crate::files::names::to_text;
@@ -33,6 +34,8 @@ pub struct Setup {
     pub program: PathBuf,
     /// Without it, an event starts nothing.
     pub listeners: Option<Arc<dyn Listeners>>,
+    /// The machines that do the work, if not this one.
+    pub fleet: Option<Arc<dyn Fleet>>,
 }
 
 /// Dropping the last handle stops the MCP servers and brings the state view up to date.
@@ -66,6 +69,7 @@ impl Setup {
             home: real_path(&piflow_home())?.into(),
             program: own_program()?,
             listeners: None,
+            fleet: None,
         })
     }
 }
@@ -84,6 +88,10 @@ impl Runner {
 
     pub fn workspace(&self) -> &Path {
         &self.setup.workspace
+    }
+
+    pub fn fleet(&self) -> Option<Arc<dyn Fleet>> {
+        self.setup.fleet.clone()
     }
 
     /// It grows by the variables that flows and servers use.
@@ -155,6 +163,7 @@ impl Runner {
             park: true,
             unattended: false,
             runner: Some(self.clone()),
+            fleet: self.fleet(),
         })
     }
 
@@ -174,7 +183,19 @@ impl Runner {
         self.audit.append(kind, Some(flow_id), details)
     }
 
-    pub(super) fn is_winding_down(&self) -> bool {
+    /// Adds a line of a worker's audit log to this one's chain.
+    pub(crate) fn take_over_audit(&self, line: &Value) -> Result<()> {
+        let mut details = line.as_object().cloned().unwrap_or_default();
+        details.retain(|key, _| key != "prev" && key != "hash");
+        let text = |key| line[key].as_str().unwrap_or_default();
+        self.audit(text("type"), text("flow_id"), details.into())
+    }
+
+    pub(crate) fn emit(&self, emission: &Emission<'_>) -> Result<(), String> {
+        self.setup.listeners.as_ref().map_or(Ok(()), |listeners| listeners.emit(emission))
+    }
+
+    pub(crate) fn is_winding_down(&self) -> bool {
         self.is_winding_down.load(Ordering::Relaxed)
     }
 

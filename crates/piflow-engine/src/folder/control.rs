@@ -64,6 +64,7 @@ pub fn cancel(folder: &RunFolder) -> Result<Cancellation> {
             acquired => break acquired?,
         }
     };
+    crate::driver::remote::check_is_here(folder)?;
     let mut replayed = replay(&folder.journal())?;
     match RunStatus::of(replayed.state.pass(), false) {
         RunStatus::Cancelled => return Ok(Cancellation::Done),

@@ -200,10 +200,18 @@ pub enum Flush {
 
 /// Replaces a file so that a reader sees all of the old content or all of the new.
 pub fn replace(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
+    replace_with_mode(path, content, flush, 0o666)
+}
+
+pub(crate) fn replace_privately(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
+    replace_with_mode(path, content, flush, 0o600)
+}
+
+fn replace_with_mode(path: &Path, content: &[u8], flush: Flush, mode: u32) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {
         let open =
-            |path: &Path| fs::File::options().write(true).create_new(true).mode(0o666).open(path);
+            |path: &Path| fs::File::options().write(true).create_new(true).mode(mode).open(path);
         let mut draft = in_folder(folder, || tempfile::Builder::new().make_in(folder, open))?;
         draft.write_all(content)?;
         if flush == Flush::Now {

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use piflow_core::plan::QuestionKind;
-use piflow_core::record::{About, Answer, Asked, Millis, NodeIx, Posed};
+use piflow_core::record::{About, Answer, Asked, CallEvent, Event, Millis, NodeIx, Posed};
 use piflow_core::scheduler::{Pass, Phase, State, Upstream};
 use piflow_core::{answer, json};
 use serde::{Deserialize, Serialize};
@@ -298,14 +298,26 @@ impl Marker {
         Answer { accepted: self.accepts(&value), value: Some(value), reason, by, at: now }
     }
 
+    /// The event that answers `node`; absent if a step no longer asks this.
+    pub fn answered(&self, state: &State, node: NodeIx, answer: &Answer) -> Option<Event> {
+        let (vertex, answer) = (&state.pass().graph[node], answer.clone());
+        if vertex.question.is_some() {
+            return Some(Event::Answered { node, answer });
+        }
+        let mut posed = state.history.node(&vertex.id).questions();
+        let (item, _) = posed.find(|(_, it)| it.id == self.node_id && it.hash == self.hash)?;
+        let event = CallEvent::Answered { id: self.node_id.clone(), answer };
+        Some(Event::Call { node, item, event })
+    }
+
     /// The answer when nobody gives one.
-    pub(crate) fn fallback(&self, now: Millis) -> Answer {
+    pub fn fallback(&self, now: Millis) -> Answer {
         let value = self.default.clone().filter(|_| self.headless == Headless::Default);
         let accepted = value.as_ref().is_some_and(|value| self.accepts(value));
         Answer { value, accepted, reason: None, by: Some("default".into()), at: now }
     }
 
-    pub(crate) fn is_overdue(&self, now: Millis) -> bool {
+    pub fn is_overdue(&self, now: Millis) -> bool {
         self.deadline().is_some_and(|deadline| now >= deadline)
     }
 

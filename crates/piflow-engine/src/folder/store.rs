@@ -17,15 +17,24 @@ use piflow_core::scope;
 use tempfile::TempPath;
 
 use super::{RunFolder, in_folder};
-use crate::error::{At, Result};
+use crate::error::{At, EngineError, Result};
 use crate::files::{hash_file, names};
 
 const LARGEST_PACKED: u64 = 32 * 1024;
 /// A digest, then the length.
 const ENTRY_HEADER: usize = 32 + 4;
 
+/// Contents by their hash, where all the machines of a fleet can reach them.
+pub trait Shelf: Send + Sync {
+    fn has(&self, digest: Digest) -> io::Result<bool>;
+    fn put(&self, digest: Digest, from: &Path) -> io::Result<()>;
+    /// Writes to an existing file. False if there is no such content.
+    fn get(&self, digest: Digest, to: &Path) -> io::Result<bool>;
+}
+
 pub struct Store {
     folder: PathBuf,
+    shelf: Option<Arc<dyn Shelf>>,
     /// Read when first needed.
     packs: Mutex<Option<Packs>>,
 }
@@ -42,7 +51,12 @@ struct Packs {
 
 impl Store {
     pub fn open(run: &RunFolder) -> Self {
-        Self { folder: run.record("store"), packs: Mutex::new(None) }
+        Self { folder: run.record("store"), shelf: None, packs: Mutex::new(None) }
+    }
+
+    /// From now on, what the store lacks is fetched from the shelf.
+    pub fn stand_before(&mut self, shelf: Arc<dyn Shelf>) {
+        self.shelf = Some(shelf);
     }
 
     /// Keeps the content of the file at `path`, which is `version`. One that its own writer made
@@ -82,16 +96,26 @@ impl Store {
         };
         let mode = if executable { 0o777 } else { 0o666 } & if private { 0o700 } else { 0o777 };
         if bytes <= LARGEST_PACKED {
-            let content = self.unpack(digest, bytes).filter(|it| Digest::of(it) == digest);
-            return content.map(|content| staging.draft(mode, &content)).transpose();
+            return match self.unpack(digest, bytes).filter(|it| Digest::of(it) == digest) {
+                Some(content) => staging.draft(mode, &content).map(Some),
+                None => self.download(digest, mode),
+            };
         }
         let loose = self.loose(digest);
         if hash_file(&loose).ok() != Some(digest) {
-            return Ok(None);
+            return self.download(digest, mode);
         }
         let draft = staging.draft(mode, &[])?;
         copy_content(&loose, &draft).at("write", &draft)?;
         Ok(Some(draft))
+    }
+
+    /// A verified copy from the shelf; absent if there is none, or it lacks the content.
+    pub fn download(&self, digest: Digest, mode: u32) -> Result<Option<TempPath>> {
+        let Some(shelf) = &self.shelf else { return Ok(None) };
+        let draft = self.draft(mode, &[])?;
+        let is_there = shelf.get(digest, &draft).map_err(EngineError::Fleet)?;
+        Ok((is_there && hash_file(&draft).ok() == Some(digest)).then_some(draft))
     }
 
     /// A new file on the run folder's file system, removed unless it is persisted.
@@ -118,7 +142,7 @@ impl Store {
 
     /// Writes files out below `to`; those from the workspace go under `workspace/`.
     pub fn export(&self, files: &Files, to: &Path) -> Result<Vec<String>> {
-        let staging = Self { folder: to.into(), packs: Mutex::new(None) };
+        let staging = Self { folder: to.into(), shelf: None, packs: Mutex::new(None) };
         let mut exported = Vec::new();
         for (key, version) in files {
             let Some(version) = version else { continue };

@@ -64,6 +64,7 @@ pub fn of_workflow(queue: &Queue, plan: &Arc<Plan>, id: &str, args: &Context) ->
     let runs = places::beside(&plan.folder).unwrap_or_else(|| queue.runner.runs());
     request.place(&RunFolder::at(runs.join(id)))?;
     driver::check_args(plan, &request.settings)?;
+    request.fleet = queue.runner.fleet();
     driver::check_agents(&request)?;
     Ok(Start { settings: request.settings, ..start })
 }

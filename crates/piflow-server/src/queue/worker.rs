@@ -94,7 +94,12 @@ impl Queue {
                 options.profile = earlier.profile.clone();
                 let plan = sources::workflow(earlier.source.as_ref(), &options).runnable()?;
                 let request = Request::new(plan, Settings::clone(earlier))?;
-                Request { park: true, runner: Some(self.runner.clone()), ..request }
+                Request {
+                    park: true,
+                    runner: Some(self.runner.clone()),
+                    fleet: self.runner.fleet(),
+                    ..request
+                }
             }
         };
         request.place(folder)?;

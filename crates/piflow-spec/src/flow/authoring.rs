@@ -105,6 +105,8 @@ pub struct StepSpec {
     pub idempotent: bool,
     /// For each call. The default is 30 minutes, and no limit for a workflow or a flow.
     pub timeout_seconds: Option<f64>,
+    /// On Temporal, the queue of the workers that may run it. A local run ignores it.
+    pub queue: Option<NonEmpty>,
     /// A CEL expression. If it is false, the step and those that quote it are skipped.
     pub when: Option<NonEmpty>,
     /// A list, or one token that stands for a list. The tool is called once for each `{{item}}`.

@@ -370,6 +370,7 @@ impl<'a> Steps<'a, '_> {
                     .map(|&it| Edge { from: id(it).into(), files: Vec::new() })
                     .collect(),
                 timeout_ms: call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS),
+                queue: self.specs[position].0.queue.as_ref().map(|queue| queue.0.clone()),
                 work: Work::Call(call.into()),
                 ..Node::default()
             });

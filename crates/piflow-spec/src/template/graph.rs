@@ -93,7 +93,7 @@ pub struct Reroute {
 impl Draft {
     /// A node that serves this one, labelled `<label>__<role>`, with nothing to do yet.
     pub fn companion(&self, role: &str, ids: &mut Ids) -> Self {
-        let Node { id, label, phase, origin, timeout_ms, .. } = &self.node;
+        let Node { id, label, phase, origin, timeout_ms, queue, .. } = &self.node;
         let (template, folder) = (origin.template.clone(), origin.folder.clone());
         let node = Node {
             id: ids.claim(&format!("{id}-{role}")),
@@ -101,6 +101,7 @@ impl Draft {
             phase: phase.clone(),
             origin: Origin { template, folder, ..Origin::default() },
             timeout_ms: *timeout_ms,
+            queue: queue.clone(),
             ..Node::default()
         };
         Self {

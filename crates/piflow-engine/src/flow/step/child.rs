@@ -50,7 +50,6 @@ impl Item<'_> {
         }
         let claim = self.step.session.runner.create(start)?;
         self.note_sent(shown)?;
-        self.step.run.book.flush()?;
         self.drive_child(claim)
     }
 
@@ -129,11 +128,16 @@ impl Item<'_> {
         let (step, book) = (self.step, &self.step.run.book);
         let unpinned = || EngineError::NotARun(self.child_folder().root().into());
         let mut request = step.session.runner.request(claim.state()).ok_or_else(unpinned)?;
-        request.settings = Settings { args: request.settings.args, ..self.child_start().settings };
+        // Its own journal has the paths of whichever worker began it.
+        let Start { plan, settings, .. } = self.child_start();
+        request.plan = plan;
+        request.settings = Settings { args: request.settings.args, ..settings };
         request.unattended = step.session.unattended;
         if let Err(problems) = check_agents(&request) {
             return self.end(CallEnd::Refused(problems.to_string()));
         }
+        // The child may have effects, and its journal may be lost with its worker.
+        book.flush()?;
         let deadline =
             step.call.timeout_ms.map(|limit| Instant::now() + Duration::from_millis(limit));
         let is_overdue = || deadline.is_some_and(|deadline| Instant::now() >= deadline);

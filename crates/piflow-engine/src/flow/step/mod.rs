@@ -247,9 +247,7 @@ impl Step<'_> {
             payload,
             depth,
         };
-        if let Some(Err(cause)) =
-            session.runner.setup.listeners.as_ref().map(|it| it.emit(&emission))
-        {
+        if let Err(cause) = session.runner.emit(&emission) {
             return Ok(Some(refusal(format!("`{event}` could not be emitted: {cause}"))));
         }
         session.audit("emit", json!({"step_id": self.id, "event": event})).map(|()| None)

@@ -1,8 +1,5 @@
 //! `skill.telegram-draft-for-review`: nothing is sent until a person has approved exactly that.
 
-use std::fs::File;
-use std::io::Write;
-
 use piflow_core::flow::{Ambient, Reference};
 use piflow_core::plan::QuestionKind;
 use piflow_core::record::{About, Answer, Asked, CallEnd, Posed};
@@ -12,7 +9,7 @@ use serde_json::{Value, json};
 use super::call::{Advanced, Item};
 use super::tools::Reply;
 use crate::clock;
-use crate::flow::harness;
+use crate::flow::outbox::Outbox;
 use crate::telegram::Bot;
 
 const PATIENCE_MS: u64 = 24 * 3600 * 1000;
@@ -122,24 +119,15 @@ impl Item<'_> {
     }
 
     fn post_to_outbox(&self, id: &str, args: &Value) -> Reply {
-        let path = harness(self.step.session.runner.workspace()).join("outbox.jsonl");
+        let workspace = self.step.session.runner.workspace();
         let mut line = json!({"ts": clock::iso(clock::now()), "draft_id": id, "flow_id": self.step.run.settings.run});
         for (key, value) in args.as_object().into_iter().flatten() {
             line[key] = value.clone();
         }
-        let explain = |error| format!("cannot write {}: {error}", path.display());
-        // Owner-only, because the text is exact and may quote a variable.
-        let mut options = File::options();
-        let opened = std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600)
-            .append(true)
-            .create(true)
-            .open(&path);
-        match opened.map(|mut file| {
-            file.write_all(format!("{line}\n").as_bytes()).and_then(|()| file.sync_data())
-        }) {
+        match Outbox::open(workspace).map(|outbox| outbox.post(&line)) {
             Ok(Ok(())) => Reply::Done(json!({"draft_id": id, "status": "approved"})),
-            Ok(Err(error)) => Reply::Unknown(explain(error)),
-            Err(error) => Reply::NotExecuted(explain(error)),
+            Ok(Err(error)) => Reply::Unknown(error.to_string()),
+            Err(error) => Reply::NotExecuted(error.to_string()),
         }
     }
 }

@@ -54,6 +54,9 @@ pub struct NodeFile {
     #[schemars(range(min = 1000))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
+    /// On Temporal, the queue of the workers that may run it. A local run ignores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<NonEmpty>,
     /// Attempts after the first, each with the same prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,

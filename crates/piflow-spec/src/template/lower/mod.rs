@@ -67,6 +67,8 @@ pub fn nodes(
             phase: spec.phase.0.clone(),
             origin,
             timeout_ms: spec.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS),
+            queue: (spec.queue.as_ref().map(|queue| queue.0.clone()))
+                .or_else(|| parent?.node.queue.clone()),
             ..Node::default()
         };
         let draft = Draft {
