@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 /// A node that takes its worker down must not go through the whole fleet.
 const MOST_LOSSES: u32 = 5;
+/// Temporal refuses a workflow more than 2,000 pending activities.
+const MOST_OUT: usize = 1_000;
 
 /// Names one handing out of an errand, so that a worker which was given up can be told apart.
 pub type Ticket = u64;
@@ -278,7 +280,9 @@ impl Host {
                 Errand::Job(node, _) if self.state.pass().stopping.is_some() => {
                     self.record(Event::Suspended { node, until: None }, now);
                 }
-                _ if self.is_draining => self.course.agenda.push((errand, losses)),
+                _ if self.is_draining || self.out.len() >= MOST_OUT => {
+                    self.course.agenda.push((errand, losses))
+                }
                 _ => {
                     self.course.last_ticket += 1;
                     let ticket = self.course.last_ticket;
