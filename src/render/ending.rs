@@ -184,9 +184,12 @@ fn failures(state: &State, folder: &str) {
         for issue in progress.issues() {
             complain!("    - {}", plain(&issue).replace('\n', "\n      "));
         }
-        if progress.attempt.as_ref().is_some_and(|attempt| attempt.vetoed) {
-            let again = format!("piflowctl node {folder} {} --rerun", vertex.id);
+        let again = format!("piflowctl node {folder} {} --rerun", vertex.id);
+        let Some(attempt) = &progress.attempt else { continue };
+        if attempt.vetoed {
             complain!("    This verdict stands until the work changes. To ask again: {again}");
+        } else if vertex.retry.is_unrepeatable && attempt.failure.is_some_and(|it| it.mendable) {
+            complain!("    Its command is not idempotent. To repeat it: {again}");
         }
     }
     if failed.len() > MOST_FAILURES_SHOWN {

@@ -2,8 +2,8 @@
 
 const APPROVALS: [&str; 10] =
     ["approve", "approved", "accept", "accepted", "ok", "yes", "y", "pass", "lgtm", "confirm"];
-/// These stop a run whatever was asked. A plain "no" may be an answer that later nodes use.
-const OBJECTIONS: [&str; 5] = ["reject", "rejected", "deny", "denied", "abort"];
+/// These stop a run whatever was asked.
+const OBJECTIONS: [&str; 6] = ["no", "reject", "rejected", "deny", "denied", "abort"];
 
 pub fn is_approval(text: &str) -> bool {
     is_among(text, &APPROVALS)
@@ -16,7 +16,7 @@ pub fn is_objection(text: &str) -> bool {
 /// Yes, no, or neither.
 pub fn sense(text: &str) -> Option<bool> {
     let is_yes = is_approval(text) || is_among(text, &["true", "1"]);
-    (is_yes || is_objection(text) || is_among(text, &["no", "n", "false", "0"])).then_some(is_yes)
+    (is_yes || is_objection(text) || is_among(text, &["n", "false", "0"])).then_some(is_yes)
 }
 
 /// The choice that `text` names.

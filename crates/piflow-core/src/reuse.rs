@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::digest::Digest;
 use crate::record::{
-    Attempt, AttemptKind, FailureClass, Files, Key, NodeIx, WORKSPACE_KEY, in_run,
+    Attempt, AttemptKind, FailureClass, Files, Key, NodeIx, Vertex, WORKSPACE_KEY, in_run,
 };
 use crate::scheduler::{Next, NodeHistory, State, Upstream, next};
 use crate::scope;
@@ -74,9 +74,19 @@ impl Part<'_> {
     }
 }
 
-/// The root of a part that [`Part::Sources`] added.
-pub fn sources_root(part: &str) -> Option<&str> {
-    part.strip_prefix("sources:")
+/// The root of a part that [`Part::Sources`] added, if it lies in the workspace.
+pub fn workspace_root(part: &str) -> Option<&str> {
+    part.strip_prefix("sources:").filter(|root| scope::contains(WORKSPACE_KEY, root))
+}
+
+/// Whether the node is there to test the work of others, as far as that can be told.
+pub fn is_test(vertex: &Vertex, attempt: &Attempt) -> bool {
+    vertex.config.programmatic && (vertex.judges || attempt.outputs.is_empty())
+}
+
+fn agree(a: &Key, b: &Key, counts: impl Fn(&str) -> bool) -> bool {
+    let counts = |(name, _): &(&String, &Digest)| counts(name);
+    a.iter().filter(counts).eq(b.iter().filter(counts))
 }
 
 /// The parts of a key that a command of the node can see, whatever else the node is told to do.
@@ -116,8 +126,10 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     }
     let because = |reason: String| Decision::Run(Some(reason));
     let is_same_work = |attempt: &&Arc<Attempt>| {
-        let is_work = |(name, _): &(&String, &Digest)| *name != GATES;
-        attempt.ended_cleanly() && attempt.key.iter().filter(is_work).eq(key.iter().filter(is_work))
+        // Whoever mends a node's work in the workspace may touch other files there as well.
+        let is_mended = edits_of(past, attempt).keys().any(|key| !in_run(key));
+        let is_work = |name: &str| name != GATES && !(is_mended && workspace_root(name).is_some());
+        attempt.ended_cleanly() && agree(&attempt.key, key, is_work)
     };
     let exact = past.attempts.iter().rfind(|attempt| attempt.key == *key);
     let Some(found) = exact.or_else(|| past.attempts.iter().rfind(is_same_work)) else {
@@ -145,6 +157,9 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     match next(vertex, found, past.standing_answer(vertex, found)) {
         Next::Pass | Next::Ask | Next::Reroute | Next::Retry(..) => Decision::Reuse(found.clone()),
         Next::Fail if found.vetoed => Decision::Reuse(found.clone()),
+        Next::Fail if vertex.retry.is_unrepeatable && found.ended_cleanly() => {
+            Decision::Recheck(found.clone(), edits)
+        }
         Next::Fail | Next::Hold => because("its last attempt failed".into()),
     }
 }
@@ -173,12 +188,15 @@ fn take_as_it_stands(state: &State, node: NodeIx, key: &Key) -> Decision {
         return Decision::Refuse(format!("its artifact `{path}` is missing"));
     }
     let is_gate = vertex.judges || vertex.question.is_some() || found.outputs.is_empty();
-    let is_outputs = |(name, _): &(&String, &Digest)| name.starts_with("outputs:");
-    let has_seen_it = found.key.iter().filter(is_outputs).eq(key.iter().filter(is_outputs));
-    if is_gate && !has_seen_it && !found.key.is_empty() {
+    let is_same =
+        |counts: &dyn Fn(&str) -> bool| found.key.is_empty() || agree(&found.key, key, counts);
+    let is_subject = |name: &str| {
+        name.starts_with("outputs:") || (is_test(vertex, found) && workspace_root(name).is_some())
+    };
+    if is_gate && !is_same(&is_subject) {
         return Decision::Refuse("it has not seen the work as it is now".into());
     }
-    if !edits.is_empty() && found.ended_cleanly() {
+    if found.ended_cleanly() && !(edits.is_empty() && is_same(&|name| name == GATES)) {
         return Decision::Recheck(found.clone(), edits);
     }
     match found.passed() || next(vertex, found, None) == Next::Reroute {

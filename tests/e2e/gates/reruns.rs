@@ -48,7 +48,7 @@ fn a_changed_gate_runs_alone_unless_the_work_fails_it() {
     let project =
         drafting(json!([{"type": "execution", "cmd": "grpe", "policy": {"onFail": "retry"}}]));
     project.run(&[]).exits(1).says("`grpe` was not found");
-    project.run(&[]).exits(1).says("only its gates run");
+    project.run(&[]).exits(1).says("its earlier work faces its gates");
     project.agent_task("draft", &[], json!({"gates": gate("grep text draft.txt")}));
     project.run(&[]).exits(0);
     assert_eq!(agent_starts(&project, "draft"), 1);
@@ -128,4 +128,35 @@ fn a_choice_means_itself_wherever_it_is_listed() {
         project.run(&[]).exits(code);
     }
     select(&["Ship it", "Hold"]).run(&[]).exits(1).says("no choice would pass this gate");
+}
+
+#[test]
+fn a_failed_gate_does_not_repeat_a_command_that_is_not_idempotent() {
+    let project = Project::new();
+    let mut op = sh("echo sent >> {{WORKSPACE}}/log/sent");
+    op["idempotent"] = json!(false);
+    let contract = json!({"scratch": ["{{WORKSPACE}}/log/"]});
+    let send = json!({"op": [op], "contract": contract, "retries": 1, "gates": gate("false")});
+    project.node("send", send).run(&[]).exits(1);
+    project.run(&[]).exits(1);
+    assert_eq!(project.read("log/sent"), "sent\n");
+}
+
+#[test]
+fn a_changed_post_processor_is_not_given_its_own_output() {
+    let project = drafting(json!([]));
+    for version in ["v1", "v2"] {
+        let op = [sh(&format!("echo {version} >> draft.txt"))];
+        project.agent_task("draft", &[], json!({"op": op})).run(&[]).exits(0);
+        assert_eq!(project.artifact("draft.txt"), format!("text\n{version}"));
+    }
+}
+
+#[test]
+fn from_runs_a_gate_that_was_added_before_it() {
+    let project = drafting(json!([]));
+    project.task("ship", &["draft"], "cp draft.txt ship.txt").run(&["--until", "draft"]).exits(0);
+    project.agent_task("draft", &[], json!({"gates": gate("false")}));
+    project.run(&["--from", "ship"]).exits(1);
+    assert!(!project.has_artifact("ship.txt"));
 }

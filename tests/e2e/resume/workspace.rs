@@ -79,13 +79,13 @@ fn a_result_is_not_filed_under_a_workspace_that_it_did_not_see() {
 fn an_approval_does_not_cover_what_changed_while_it_was_open() {
     let project = Project::new();
     project.write("f", "good");
-    project.task_with("test", &[], "grep good {{WORKSPACE}}/f > test.txt", reading_workspace());
-    let mut ask = reading_workspace();
-    (ask["deps"], ask["checkpoint"]) = (json!(["test"]), json!({"kind": "confirm", "prompt": "?"}));
-    let run = project.node("ask", ask).start_run(&[]);
+    let mut test = reading_workspace();
+    test["op"] = json!([sh("grep good {{WORKSPACE}}/f")]);
+    let ask = json!({"deps": ["test"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
+    let run = project.node("test", test).node("ask", ask).start_run(&[]);
     project.wait_for("ask", "awaiting-input");
     project.write("f", "bad").piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
-    run.finish().exits(1);
+    run.finish().exits(1).says("/f has changed since the work was checked");
     assert_eq!(project.statuses(), "test:blocked ask:pending");
 }
 
@@ -105,6 +105,18 @@ fn a_hand_fix_to_an_unfinished_runs_work_stands_and_undoing_the_work_does_not() 
     project.run(&[]).exits(0);
     assert_eq!(project.statuses(), "survey:reused code:reused test:reused");
     assert_eq!(project.read("src/lib"), "A fix\n");
+}
+
+#[test]
+fn a_hand_fix_stands_although_it_touches_another_file() {
+    let project = Project::new();
+    let owns = json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"]}});
+    project.task_with("code", &[], "echo A > {{WORKSPACE}}/src/lib; echo > code.txt", owns);
+    let mut test = reading_workspace();
+    (test["deps"], test["op"]) = (json!(["code"]), json!([sh("grep fix {{WORKSPACE}}/src/lib")]));
+    project.node("test", test).run(&[]).exits(1);
+    project.write("src/lib", "A fix\n").write("src/other", "new").run(&[]).exits(0);
+    assert_eq!(project.statuses(), "code:reused test:ok");
 }
 
 #[test]

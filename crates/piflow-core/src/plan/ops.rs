@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Transform;
+use crate::record::is_default;
 use crate::token::{Text, each_string};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,8 +75,10 @@ pub struct Command {
     /// A JSON file that gives the reason for a failure, in place of stderr.
     pub result_file: Option<Text>,
     /// The command judges files and does not make them, so it runs again after a hand edit. True
-    /// for an execution gate, and for a `run` op without `writes` on an agent node.
+    /// for an execution gate, and for an idempotent `run` op without `writes` on an agent node.
     pub is_gate: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_declared_gate: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,6 +195,12 @@ impl Check {
 impl Ops {
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
         self.pre_checks.iter().chain(&self.expects).chain(&self.checks)
+    }
+
+    /// Whether the gates can run again on finished work. A command that was only taken for a gate
+    /// may be a formatter, which would then be given its own output.
+    pub fn has_separable_gates(&self) -> bool {
+        self.commands().all(|command| command.is_declared_gate || !command.is_gate)
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &Command> {

@@ -17,8 +17,8 @@ pub struct Recovery {
     pub feedback: Option<Session>,
     /// Also retry an attempt that passed with a failed `warn` check.
     pub retry_on_warn: bool,
-    /// It has a command with `idempotent: false`, so only a person may start it again after it
-    /// was cut off.
+    /// It has a command with `idempotent: false`, so only a person may start it again once that
+    /// may have had its effect.
     #[serde(default)]
     pub is_unrepeatable: bool,
     pub escalate: Option<Escalation>,

@@ -38,7 +38,9 @@ pub fn next(vertex: &Vertex, attempt: &Attempt, answer: Option<&Answer>) -> Next
         Verdict::Ok | Verdict::Gap | Verdict::Blocked | Verdict::Error => Next::Fail,
     };
     let again = |not_before| {
-        let is_new_look = |retry: &Retry| retry.feedback.is_some() || !attempt.vetoed;
+        // Plain retries are for mishaps. They repeat neither a verdict nor an effect.
+        let is_final = attempt.vetoed || (vertex.retry.is_unrepeatable && attempt.ended_cleanly());
+        let is_new_look = |retry: &Retry| retry.feedback.is_some() || !is_final;
         (retry(vertex, attempt).filter(is_new_look).or_else(|| escalate(vertex, attempt)))
             .map_or(give_up, |retry| Next::Retry(retry, not_before))
     };
@@ -46,9 +48,10 @@ pub fn next(vertex: &Vertex, attempt: &Attempt, answer: Option<&Answer>) -> Next
         FailureClass::Stopped | FailureClass::Interrupted => Next::Fail,
         FailureClass::OverBudget => Next::Hold,
         FailureClass::Setup => give_up,
+        _ if vertex.retry.is_unrepeatable && attempt.was_cut_off() => Next::Fail,
+        _ if vertex.retry.is_unrepeatable && attempt.kind == AttemptKind::Edited => give_up,
         // A result that fails the gates now does not stand, so the node does its work afresh.
         _ if attempt.kind == AttemptKind::Edited => Next::Retry(Retry::default(), 0),
-        _ if vertex.retry.is_unrepeatable && attempt.was_cut_off() => Next::Fail,
         FailureClass::Halt => give_up,
         FailureClass::UsageLimit(resets_at) => {
             let same_try = Retry { tries: attempt.tries, ..Retry::default() };

@@ -66,11 +66,13 @@ impl Report {
 /// The top-level entry by which a return or an artifact says "fail", such as `verdict: "FAIL"`.
 pub fn failing_verdict(value: &Value) -> Option<String> {
     VERDICT_KEYS.into_iter().find_map(|key| {
-        let said = entry(value, key).filter(|it| it.is_string() || it.is_boolean())?;
-        let text = render(said);
+        let said = entry(value, key)?;
+        let text = if said.is_string() || said.is_boolean() { render(said) } else { "".into() };
         let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let first = words.find(|word| !word.is_empty()).unwrap_or_default();
-        let is_favourable = || FAVOURABLE.split(' ').any(|it| it.eq_ignore_ascii_case(first));
+        let hedges = !is_among(first, &["pass", "passed"]) && text.to_lowercase().contains("fail");
+        let is_favourable =
+            || FAVOURABLE.split(' ').any(|it| it.eq_ignore_ascii_case(first)) && !hedges;
         (is_among(first, &FAILING_VERDICTS) || (key == "verdict" && !is_favourable()))
             .then(|| format!("{key}: {}", crate::text::shorten(&said.to_string(), 200)))
     })
@@ -294,7 +296,9 @@ mod tests {
         let marker = failing_verdict(&json!({"result": "ok", "marker": "VALIDATION_FAILED"}));
         assert_eq!(marker.as_deref(), Some(r#"marker: "VALIDATION_FAILED""#));
         assert_eq!(failing_verdict(&json!({"earlier": {"verdict": "fail"}})), None);
-        for no in [json!("FAIL: no tests"), json!("reject"), json!("needs_changes"), json!(false)] {
+        let noes =
+            json!(["FAIL: x", "reject", "needs_changes", "OK, but tests fail", false, 0, {}]);
+        for no in noes.as_array().unwrap() {
             assert!(failing_verdict(&json!({"verdict": no})).is_some(), "{no}");
         }
         assert_eq!(failing_verdict(&json!({"verdict": "Approved.", "result": "42 rows"})), None);

@@ -73,12 +73,14 @@ fn definition(node: &Node) -> (Option<Digest>, Option<Digest>) {
     hasher.add(Digest::of_json(&node.verdict).0);
     add(&mut hasher, &node.contract);
     let (mut work, mut judging) = (node.ops.clone(), Ops::default());
-    judging.steps = work.steps.extract_if(.., |step| step.is_gate()).collect();
-    (judging.checks, judging.expects) = (take(&mut work.checks), take(&mut work.expects));
+    if work.has_separable_gates() {
+        judging.steps = work.steps.extract_if(.., |step| step.is_gate()).collect();
+        (judging.checks, judging.expects) = (take(&mut work.checks), take(&mut work.expects));
+    }
     add(&mut hasher, &work);
     let mut gates = Hasher::default();
     add(&mut gates, &judging);
-    add(&mut gates, &node.question);
+    add(if work.has_separable_gates() { &mut gates } else { &mut hasher }, &node.question);
     // The prompt and the resolved model are parts of their own.
     let tools =
         |it: &Agent| Agent { tools: it.tools.clone(), skill: it.skill.clone(), ..Agent::default() };
@@ -159,7 +161,8 @@ fn add_files(bound: &Bound, key: &mut Key) {
         Part::Sources(root).add_to(key, run.sources.within(run, root));
     }
     // A command is cheap to run again, and the same output spares the agents after it.
-    if node.agent().is_none() && node.ops.commands().next().is_some() {
+    let is_cheap = node.agent().is_none() && !node.recovery.is_unrepeatable;
+    if is_cheap && node.ops.commands().next().is_some() {
         let reads_history = reaches(&format!("{}/.git", roots.workspace));
         Part::Commit.add_to(key, reads_history.then(|| run.sources.commit(run)).flatten());
     }

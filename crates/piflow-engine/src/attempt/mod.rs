@@ -132,7 +132,7 @@ impl Footing {
             retry: Retry { tries: earlier.tries, keep_files: true, feedback: None },
             previous: Some(Arc::new(amended)),
             reason: Some(match names.is_empty() {
-                true => "its work is done, and only its gates run".into(),
+                true => "its earlier work faces its gates".into(),
                 false => format!("{} was edited by hand", names.join(", ")),
             }),
             edits,

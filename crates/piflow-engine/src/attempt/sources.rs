@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use piflow_core::digest::{Digest, Hasher};
 use piflow_core::record::{Key, Version, WORKSPACE_KEY, in_run};
-use piflow_core::reuse::sources_root;
+use piflow_core::reuse::workspace_root;
 use piflow_core::scheduler::State;
 use piflow_core::scope::{self, Entry, is_litter};
 use piflow_core::token::Bindings;
@@ -39,6 +39,10 @@ struct Look {
 pub(crate) struct Sources {
     looks: Mutex<HashMap<(String, Coverage), SharedLook>>,
     commit: OnceLock<Option<Digest>>,
+    /// The latest file of the workspace that was seen to change during the pass.
+    moved: Mutex<Option<String>>,
+    /// Some node can write anywhere, so a change in the workspace may be its doing.
+    is_unfenced: bool,
     /// The keys of every node's artifacts, as far as they are known beforehand.
     artifacts: HashSet<String>,
     /// The same for scratch paths.
@@ -53,6 +57,8 @@ impl Sources {
         Self {
             looks: Mutex::default(),
             commit: OnceLock::new(),
+            moved: Mutex::default(),
+            is_unfenced: settings.unjailed || contracts().any(|contract| contract.full_access),
             artifacts: contracts().flat_map(|it| &it.artifacts).filter_map(key).collect(),
             scratch: scratch.into_iter().collect(),
         }
@@ -91,9 +97,7 @@ impl Sources {
     /// Of the workspace's commit and tags, unless a node could move them itself.
     pub fn commit(&self, run: &Run) -> Option<Digest> {
         *self.commit.get_or_init(|| {
-            let may_commit = run.settings.unjailed
-                || run.settings.worktree.is_some()
-                || run.plan.nodes.iter().any(|node| node.contract.full_access);
+            let may_commit = self.is_unfenced || run.settings.worktree.is_some();
             let workspace = Some(&run.settings.roots.workspace).filter(|_| !may_commit)?;
             worktree::commit_and_tags(workspace).map(Digest::of)
         })
@@ -108,17 +112,23 @@ impl Sources {
         }
     }
 
-    /// Whether the workspace, as it is this very moment, differs from what a key says.
-    pub fn has_moved(&self, run: &Run, key: &Key) -> bool {
+    /// A file by which the workspace, as it is this very moment, differs from what a key says.
+    pub fn moved_from<'k>(
+        &self,
+        run: &Run,
+        mut keys: impl Iterator<Item = &'k Key>,
+    ) -> Option<String> {
         let looks: Vec<_> = lock(&self.looks).values().cloned().collect();
         for look in looks {
             lock(&look).iter_mut().for_each(|look| look.expires = Instant::now());
         }
-        key.iter().any(|(name, digest)| self.is_outdated(run, name, *digest))
+        let has_moved =
+            keys.any(|key| key.iter().any(|(name, it)| self.is_outdated(run, name, *it)));
+        lock(&self.moved).clone().filter(|_| has_moved)
     }
 
     fn is_outdated(&self, run: &Run, part: &str, digest: Digest) -> bool {
-        sources_root(part).filter(|root| scope::contains(WORKSPACE_KEY, root)).is_some_and(|root| {
+        workspace_root(part).is_some_and(|root| {
             let is_seed = || lock(&self.looks).contains_key(&(root.into(), Coverage::Everything));
             self.within(run, root) != Some(digest)
                 && !(is_seed() && self.whole(run, root) == Some(digest))
@@ -129,15 +139,26 @@ impl Sources {
         let shared = lock(&self.looks).entry((key.to_owned(), coverage)).or_default().clone();
         let mut last = lock(&shared);
         let started = Instant::now();
-        let holds = |look: &&Look| coverage != Coverage::Workspace || started < look.expires;
+        let can_expire = coverage == Coverage::Workspace && !self.is_unfenced;
+        let holds = |look: &&Look| !can_expire || started < look.expires;
         if let Some(look) = last.as_ref().filter(holds) {
             return look.digest;
         }
         let (digest, mut files) = match in_run(key) {
             true => (self.journalled(run, key), BTreeMap::new()),
-            false => Self::on_disk(run, key, coverage, last.take()),
+            false => Self::on_disk(run, key, coverage, last.as_ref()),
         };
-        files.retain(|_, _| coverage == Coverage::Workspace);
+        if let Some(last) = last.as_ref().filter(|last| last.digest != digest) {
+            let is_file = |it: Option<&Version>| it.is_some_and(|it| *it != Version::Folder);
+            let differs = |name: &&String| {
+                let (then, now) = (last.files.get(*name), files.get(*name));
+                then != now && (is_file(then) || is_file(now)) && !is_litter(name)
+            };
+            let name = files.keys().chain(last.files.keys()).find(differs);
+            *lock(&self.moved) =
+                name.map(|name| scope::absolute(&run.settings.roots.path(key), name));
+        }
+        files.retain(|_, _| can_expire);
         *last = Some(Look { digest, files, expires: started + started.elapsed() * LOOK_LASTS });
         digest
     }
@@ -161,7 +182,7 @@ impl Sources {
         run: &Run,
         root: &str,
         coverage: Coverage,
-        last: Option<Look>,
+        last: Option<&Look>,
     ) -> (Option<Digest>, BTreeMap<String, Version>) {
         let roots = &run.settings.roots;
         // Absent where the path leads nowhere, which is then all there is to know about it.
@@ -208,7 +229,8 @@ impl Sources {
                 busy.iter().any(|root| scope::contains(root, &path))
             };
             files.retain(|name, _| !is_busy(name));
-            files.extend(last.files.into_iter().filter(|(name, _)| is_busy(name)));
+            let held = last.files.iter().filter(|(name, _)| is_busy(name));
+            files.extend(held.map(|(name, version)| (name.clone(), version.clone())));
         }
         (digest_of(files.iter().map(|(name, version)| (name.as_str(), version))), files)
     }

@@ -97,7 +97,9 @@ impl<'a> Trial<'a> {
             };
             let (position, step) = unrun.remove(next);
             let mut rest = unrun.iter().map(|it| it.1).filter(|it| it.when != When::Failure);
-            self.has_only_gates_left = step.is_gate() && rest.all(Step::is_gate);
+            self.has_only_gates_left = self.bound.node.ops.has_separable_gates()
+                && step.is_gate()
+                && rest.all(Step::is_gate);
             self.take_step(position, step)?;
         }
         let mut changes = self.collect()?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use piflow_core::record::{Answer, Attempt, Event, Millis, NodeIx, Outcome};
+use piflow_core::record::{Answer, Event, Millis, NodeIx, Outcome};
 
 use super::book::News;
 use super::{Notice, Request, Run, recover};
@@ -183,10 +183,14 @@ impl<'a> Monitor<'a> {
         let answer = marker.answer(reply, now);
         // The person may have edited what they were shown. A new pass puts such edits through the
         // gates, and asks again if they bear on the question.
-        let node = self.questions[position].0;
-        let asking = self.run.book.read(|state| state.pass().node(node).attempt.clone());
-        let has_moved = |it: &Attempt| self.run.sources.has_moved(self.run, &it.key);
-        if recover::has_hand_edits(self.run) || asking.as_deref().is_some_and(has_moved) {
+        let moved = recover::moved_under(self.run, self.questions[position].0);
+        if let Some(path) = &moved {
+            (self.observe)(Notice::Note(format!(
+                "{path} has changed since the work was checked, so the question will be asked \
+                 again. If that file is no input, have git ignore it."
+            )));
+        }
+        if moved.is_some() || recover::has_hand_edits(self.run) {
             self.stop(Outcome::Superseded);
             return None;
         }

@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use piflow_core::record::{
-    Attempt, Drift, Event, FailureClass, Files, Millis, Outcome, Verdict, Version, in_run,
+    Attempt, Drift, Event, FailureClass, Files, Millis, NodeIx, Outcome, Verdict, Version, in_run,
 };
+use piflow_core::reuse::is_test;
 use piflow_core::scheduler::{FileEntry, OpenAttempt};
 use piflow_core::scope;
 
@@ -102,6 +103,25 @@ pub(super) fn has_hand_edits(run: &Run) -> bool {
     run.book.read(|state| {
         found.iter().any(|(key, now)| !state.history.files.predates_placement(key, now.as_ref()))
     })
+}
+
+/// A workspace file that has changed under a node that is asking, or under a test before it. None
+/// is named if a new pass could repeat an effect.
+pub(super) fn moved_under(run: &Run, asking: NodeIx) -> Option<String> {
+    let attempts: Vec<_> = run.book.read(|state| {
+        let pass = state.pass();
+        let ended = || {
+            pass.graph.iter().filter_map(|(node, vertex)| {
+                Some((node, vertex, pass.node(node).attempt.as_ref()?))
+            })
+        };
+        let has_had_effect = ended().any(|(_, vertex, _)| vertex.retry.is_unrepeatable);
+        let bears = ended().filter(|&(node, vertex, attempt)| {
+            node == asking || (vertex.stage < pass.graph[asking].stage && is_test(vertex, attempt))
+        });
+        bears.filter(|_| !has_had_effect).map(|(.., attempt)| attempt.clone()).collect()
+    });
+    run.sources.moved_from(run, attempts.iter().map(|attempt| &attempt.key))
 }
 
 /// Those of `keys` that are not as the journal says, as they are.

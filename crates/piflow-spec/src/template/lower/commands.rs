@@ -30,6 +30,7 @@ impl Lowering<'_, '_> {
             cwd: run.cwd.as_deref().map(in_run_folder),
             result_file: None,
             is_gate: false,
+            is_declared_gate: false,
         })
     }
 

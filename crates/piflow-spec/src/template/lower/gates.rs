@@ -100,7 +100,8 @@ impl Lowering<'_, '_> {
             if let Some(command) = self.command(&Run { cmd, args, cwd, ..Run::default() }, at) {
                 let envelope =
                     Envelope { on_failure, ..Envelope::named(format!("gates[{index}]")) };
-                self.run_step(Family::Run, Command { is_gate: true, ..command }, &envelope);
+                let gate = Command { is_gate: true, is_declared_gate: true, ..command };
+                self.run_step(Family::Run, gate, &envelope);
             }
         }
         let retry = match reaction {

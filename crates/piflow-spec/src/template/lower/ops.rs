@@ -99,7 +99,7 @@ impl Lowering<'_, '_> {
                 Some(When::OnFailure) => plan::When::Failure,
                 Some(When::Always) => plan::When::Always,
             };
-            let is_gate = op.writes.is_empty() && !self.spec.programmatic;
+            let is_gate = op.writes.is_empty() && !self.spec.programmatic && envelope.idempotent;
             self.run_step(
                 Family::Run,
                 Command { is_gate, ..command },
