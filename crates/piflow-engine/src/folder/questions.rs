@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use piflow_core::plan::QuestionKind;
 use piflow_core::record::{About, Answer, Asked, CallEvent, Event, Millis, NodeIx, Posed};
@@ -18,6 +19,8 @@ use super::{Flush, RunFolder, Snapshot, replace};
 use crate::clock;
 use crate::error::{At, EngineError, Result};
 use crate::files::{LARGEST_SETTINGS, read_at_most};
+
+const MARKER_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,6 +105,7 @@ pub enum ReplyError {
 /// Stores an answer durably. The first one wins, whichever processes they come from.
 pub fn reply(folder: &RunFolder, typed: Typed<'_>) -> Result<Reply, ReplyError> {
     let not_asked = || ReplyError::NotAsked(typed.id.into());
+    await_marker(folder, typed.id);
     let questions = folder.record("checkpoints");
     let turn = File::open(&questions).map_err(|_| not_asked())?;
     turn.lock().at("lock", &questions)?;
@@ -127,6 +131,18 @@ pub fn reply(folder: &RunFolder, typed: Typed<'_>) -> Result<Reply, ReplyError> 
     };
     replace(&marker.reply_path(folder), json::pretty(&reply).as_bytes(), Flush::Now)?;
     Ok(reply)
+}
+
+/// A run shows a question as soon as the journal has it, a flush before its driver writes the marker.
+fn await_marker(folder: &RunFolder, id: &str) {
+    let Some(run) = folder.read().ok().filter(|run| run.is_driven) else { return };
+    let Some(open) = Marker::open_in(&run).into_iter().find(|it| it.node_id == id) else { return };
+    let start = Instant::now();
+    while start.elapsed() < MARKER_PATIENCE
+        && !Marker::all(folder).iter().any(|it| it.hash == open.hash)
+    {
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// Takes back a question that has no answer.
