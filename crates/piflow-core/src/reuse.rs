@@ -261,7 +261,12 @@ fn explain(state: &State, node: NodeIx, earlier: &Attempt, key: &Key) -> String 
             changed.push(words);
         }
     }
-    format!("{} changed", changed.join(", "))
+    let last = changed.pop().unwrap_or_default();
+    if changed.is_empty() {
+        format!("{last} changed")
+    } else {
+        format!("{} and {last} changed", changed.join(", "))
+    }
 }
 
 /// A nearby earlier node that wrote within `root`, and not what it had when `earlier` ran.

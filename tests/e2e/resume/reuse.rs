@@ -27,6 +27,17 @@ fn an_edited_node_and_its_consumers_run_again_and_say_why() {
 }
 
 #[test]
+fn several_reasons_read_as_one_sentence() {
+    let project = Project::new();
+    project.task("say", &[], "echo {{arg.x}} {{arg.y}} > say.txt");
+    project.run(&["--arg", "x=1", "--arg", "y=1"]).exits(0);
+    let forecast = || project.run(&["--dry-run", "--arg", "x=2", "--arg", "y=2"]).exits(0);
+    forecast().says("the argument `x` and the argument `y` changed");
+    project.task("say", &[], "echo {{arg.y}} {{arg.x}} > say.txt");
+    forecast().says("the argument `x`, the argument `y` and its definition changed");
+}
+
+#[test]
 fn the_same_bytes_leave_descendants_reused() {
     let project = counting();
     project.run(&[]).exits(0);
