@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Origin, Renderer, Snippe
 use piflow_spec::diagnostic::{Diagnostic, Level};
 use piflow_spec::source::{Excerpt, Location};
 
+use crate::render::format::count;
 use crate::terminal::{Style, complain, plain, wants_colour};
 
 /// Writes them to stderr, and after any errors their number. `omitted` were found but not kept.
@@ -41,11 +42,6 @@ pub fn with_short_paths(diagnostics: &[Diagnostic]) -> Vec<Diagnostic> {
         }
     }
     diagnostics
-}
-
-/// "1 node", "2 nodes".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn group(diagnostic: &Diagnostic) -> Group<'_> {

@@ -47,6 +47,14 @@ impl CommandError {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
+    /// Adds as a hint the name that is nearest to the one given, if there is any name.
+    pub fn suggest<'n>(self, given: &str, names: impl Iterator<Item = &'n str>) -> Self {
+        match names.min_by_key(|name| strsim::levenshtein(name, given)) {
+            Some(nearest) => self.hint(format!("did you mean `{nearest}`?")),
+            None => self,
+        }
+    }
+
     pub fn report(self) -> Exit {
         if let Some(message) = &self.message {
             complain!("{}: {}", Style::Bad.on_stderr("error"), plain(message));

@@ -2,9 +2,9 @@
 
 use piflow_engine::flow::audit;
 
-use crate::diagnostics::count;
 use crate::error::{CommandResult, Exit};
 use crate::flows::ProjectArgs;
+use crate::render::format::count;
 use crate::runs::typed;
 use crate::terminal::{Style, complain, say};
 

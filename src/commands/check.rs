@@ -6,10 +6,11 @@ use piflow_spec::diagnostic::{Diagnostic, Level};
 use piflow_spec::template::Compiled;
 use serde_json::json;
 
-use crate::diagnostics::{self, count};
+use crate::diagnostics;
 use crate::error::{CommandResult, Exit};
 use crate::flows::Servers;
 use crate::load::TemplateArgs;
+use crate::render::format::count;
 use crate::terminal::{Style, plain, say};
 
 /// Report every mistake in a template, a flow or a folder of flows, without running or changing anything

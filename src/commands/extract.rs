@@ -6,10 +6,10 @@ use piflow_core::json;
 use piflow_core::plan::{Node, Plan, Work};
 use serde_json::{Value, json};
 
-use crate::diagnostics::count;
 use crate::error::{CommandResult, Exit};
 use crate::flows::Servers;
 use crate::load::TemplateArgs;
+use crate::render::format::count;
 use crate::terminal::{plain, say};
 
 /// Print a template's graph as it would run, and refresh its workflow.json

@@ -7,8 +7,8 @@ use piflow_engine::clock;
 use piflow_engine::error::EngineError;
 use piflow_engine::folder::RunStatus;
 
-use crate::diagnostics::count;
 use crate::error::{CommandError, CommandResult, Exit};
+use crate::render::format::count;
 use crate::runs;
 use crate::terminal::{plain, say};
 

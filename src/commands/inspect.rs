@@ -8,6 +8,7 @@ use piflow_core::plan::{
 use piflow_core::text::shorten;
 use piflow_spec::diagnostic::closest;
 
+use crate::driving::word;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::TemplateArgs;
 use crate::terminal::{Style, plain, say, shell_word};
@@ -90,11 +91,6 @@ fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// A value of an enum as templates spell it.
-fn word(value: impl serde::Serialize) -> String {
-    piflow_core::token::render(&serde_json::to_value(value).unwrap_or_default()).into()
-}
-
 fn model(choice: &ModelChoice) -> String {
     match choice {
         ModelChoice::Default => "the run's model".into(),
@@ -106,9 +102,9 @@ fn model(choice: &ModelChoice) -> String {
 
 fn describe_agent(agent: &Agent) -> String {
     let kind = agent.agent_type.as_ref().map_or("agent".into(), |it| format!("agent ({it})"));
-    let executor = agent.executor.map(|executor| format!("in {}", word(executor)));
+    let executor = agent.executor.map(|executor| format!("in {}", word(&executor)));
     let provider = agent.provider.as_ref().map(|provider| format!("from {provider}"));
-    let thinking = agent.thinking.map(|level| format!("thinking {}", word(level)));
+    let thinking = agent.thinking.map(|level| format!("thinking {}", word(&level)));
     let work = format!("{kind} on {}", model(&agent.model));
     list([Some(work), provider, executor, thinking].into_iter().flatten())
 }
@@ -118,7 +114,7 @@ fn describe_ops(ops: &Ops) -> Vec<String> {
     let seeds = ops.seeds.iter().map(|seed| format!("seed {} from {}", seed.to, seed.from));
     let promotes = ops.promotes.iter().map(|it| {
         let file = it.file.as_deref().unwrap_or("@return");
-        format!("promote {file}:{} to {} ({})", it.path, it.channel, word(it.reducer))
+        format!("promote {file}:{} to {} ({})", it.path, it.channel, word(&it.reducer))
     });
     seeds
         .chain(ops.pre_checks.iter().map(|check| describe_check("check first", check)))

@@ -1,10 +1,9 @@
 //! `piflowctl understand`: the manual in the terminal, and a project's own pages beside it.
 
-use crate::diagnostics::count;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::manual::citations::{self, Checker, Standing};
 use crate::manual::{self, ALIASES, PAGES, PROJECT_PAGES, Page, Project};
-use crate::render::format::{one_line, table};
+use crate::render::format::{count, one_line, table};
 use crate::terminal::{Style, complain, plain, say};
 
 /// Print a page of the manual, or one of the project's own under .agents/okf/

@@ -16,9 +16,8 @@ use super::lineage::{Lineage, affected};
 use super::trial::{Bench, Trial};
 use super::{Fix, Launcher, Past, Subject, Survey};
 use crate::commands::parse_word;
-use crate::diagnostics::count;
 use crate::error::{CommandError, CommandResult};
-use crate::render::format::spending;
+use crate::render::format::{count, spending};
 use crate::terminal::{Style, plain, say};
 
 #[derive(clap::Args)]
@@ -171,11 +170,8 @@ impl<'a> Search<'a> {
             node.label.eq_ignore_ascii_case(name) || node.origin.folder.ends_with(name)
         };
         plan.node(name).or_else(|| plan.nodes.iter().find(has_name)).ok_or_else(|| {
-            let nearest = plan.nodes.iter().min_by_key(|it| strsim::levenshtein(&it.id, name));
-            let error = CommandError::usage(format!("the template has no node `{name}`"));
-            nearest
-                .into_iter()
-                .fold(error, |error, it| error.hint(format!("did you mean `{}`?", it.id)))
+            CommandError::usage(format!("the template has no node `{name}`"))
+                .suggest(name, plan.nodes.iter().map(|it| &*it.id))
         })
     }
 

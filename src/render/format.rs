@@ -7,6 +7,11 @@ use piflow_core::usage::{Usage, to_usd};
 use crate::error::{CommandError, CommandResult};
 use crate::terminal::{Style, plain, say};
 
+/// "1 node", "2 nodes".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 pub fn duration(millis: u64) -> String {
     match millis {
         0..1_000 => format!("{millis}ms"),
@@ -74,10 +79,8 @@ pub fn node_named(graph: &Graph, name: &str) -> CommandResult<NodeIx> {
     let labelled =
         || graph.iter().find(|(_, it)| it.label.eq_ignore_ascii_case(name)).map(|it| it.0);
     graph.find(name).or_else(labelled).ok_or_else(|| {
-        let nearest =
-            graph.0.iter().map(|it| &it.id).min_by_key(|id| strsim::levenshtein(id, name));
-        let error = CommandError::failed(format!("the run has no node `{name}`"));
-        nearest.into_iter().fold(error, |error, id| error.hint(format!("did you mean `{id}`?")))
+        CommandError::failed(format!("the run has no node `{name}`"))
+            .suggest(name, graph.0.iter().map(|it| &*it.id))
     })
 }
 

@@ -80,8 +80,15 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
-        command.args(args).current_dir(&self.root).stdin(Stdio::null()).env_clear();
+        let mut command = self.program(BINARY);
+        command.args(args);
+        command
+    }
+
+    /// Any program, set to start in the project with only the project's environment.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).stdin(Stdio::null()).env_clear();
         command.env("HOME", &self.home).envs(self.env.iter().cloned());
         command
     }
@@ -93,10 +100,7 @@ impl Project {
     /// Runs a script that has to succeed, and returns what it printed.
     #[track_caller]
     pub fn shell(&self, script: &str) -> String {
-        let mut command = Command::new("sh");
-        command.args(["-ec", script]).current_dir(&self.root).env_clear();
-        command.env("HOME", &self.home).envs(self.env.iter().cloned());
-        Output::from(command.output().unwrap()).exits(0).stdout
+        Output::from(self.program("sh").args(["-ec", script]).output().unwrap()).exits(0).stdout
     }
 
     /// Runs the template as the run in [`RUN`].

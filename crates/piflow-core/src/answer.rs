@@ -1,5 +1,7 @@
 //! What a person's words mean. One rule decides both which choice they pick and whether it passes.
 
+use crate::text::is_among;
+
 const APPROVALS: [&str; 10] =
     ["approve", "approved", "accept", "accepted", "ok", "yes", "y", "pass", "lgtm", "confirm"];
 /// These stop a run whatever was asked.
@@ -30,10 +32,6 @@ pub fn meant<'c>(choices: &'c [String], text: &str) -> Option<&'c String> {
     let is_yes = sense(text)?;
     let agreeing = || choices.iter().filter(move |choice| is_approval(choice) == is_yes);
     agreeing().find(|choice| sense(choice) == Some(is_yes)).or_else(|| agreeing().next())
-}
-
-fn is_among(text: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
 }
 
 #[cfg(test)]

@@ -45,10 +45,6 @@ fn first_wildcard(text: &str) -> Option<usize> {
     text.find(['*', '?'])
 }
 
-pub fn is_glob(text: &str) -> bool {
-    first_wildcard(text).is_some()
-}
-
 /// One spelling for each path: without a leading `{{RUN}}/`, `.` segments, repeated or trailing
 /// slashes, and with `..` applied where it can be. The run folder itself is the empty string.
 pub fn normalize(path: &str) -> String {

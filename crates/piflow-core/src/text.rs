@@ -1,4 +1,4 @@
-//! Text files as editors really save them.
+//! Text as editors really save it, and as people type it.
 
 use std::borrow::Cow;
 
@@ -25,4 +25,9 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }
+}
+
+/// Whether `text` is one of the words, whatever its letter case and the space around it.
+pub(crate) fn is_among(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
 }

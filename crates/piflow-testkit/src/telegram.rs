@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::loopback::Loopback;
 
 pub const BOT_TOKEN: &str = "4242:invented-token";
-pub const BOT_NAME: &str = "piflow_test_bot";
+const BOT_NAME: &str = "piflow_test_bot";
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Stops when dropped.

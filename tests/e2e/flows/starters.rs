@@ -1,7 +1,5 @@
 //! What `piflowctl init` writes, run on the built-in executor against a scripted model.
 
-use std::process::Command;
-
 use piflow_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
@@ -17,17 +15,9 @@ fn initialised() -> (Project, ModelServer) {
     (project, model)
 }
 
-fn shell(project: &Project, script: &str) -> String {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(&project.root).env_clear();
-    command.envs(project.env.iter().cloned()).env("HOME", &project.home);
-    command.env("EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
-    Output::from(command.output().unwrap()).exits(0).stdout
-}
-
 fn commit_all(project: &Project) {
     let commit = "git -c user.name=Ada -c user.email=ada@example.com commit -qm 'Add the starters'";
-    shell(project, &format!("git init -q; git add -A; {commit}"));
+    project.shell(&format!("git init -q; git add -A; {commit}"));
 }
 
 /// Runs a flow up to its draft, answers, and lets it end.
@@ -48,9 +38,10 @@ fn findings() -> Value {
 
 #[test]
 fn init_writes_every_example_and_all_pass_check() {
-    let (project, _) = initialised();
-    shell(
-        &project,
+    let (mut project, _) = initialised();
+    let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+    project.env.push(("EXAMPLES".into(), examples.into()));
+    project.shell(
         r#"
         diff -r "$EXAMPLES/flows" flows; diff -r "$EXAMPLES/skills" skills
         for it in "$EXAMPLES"/*/template; do diff -r "$it" ".piflow/${it#"$EXAMPLES"/}"; done"#,
@@ -60,7 +51,7 @@ fn init_writes_every_example_and_all_pass_check() {
     project.piflowctl(&["run", ".piflow/repo-report/template", "--run", "one"]).exits(0);
     assert!(project.read(".piflow/repo-report/runs/one/report.md").contains("Ada"));
     project.piflowctl(&["run", "morning-briefing", "--dry-run"]).exits(0);
-    assert_eq!(shell(&project, "git status --porcelain"), "");
+    assert_eq!(project.shell("git status --porcelain"), "");
 }
 
 #[test]
@@ -72,7 +63,7 @@ fn init_keeps_what_a_user_wrote_unless_forced() {
     first.says("kept flows/morning-briefing.yaml").says("kept skills/tickets");
     assert_eq!(project.read("flows/morning-briefing.yaml"), "mine");
     assert_eq!(
-        shell(&project, "echo skills/* skills/tickets/*"),
+        project.shell("echo skills/* skills/tickets/*"),
         "skills/recent-commits skills/tickets skills/tickets/SKILL.md\n"
     );
     let forced = project.piflowctl(&["init", "morning-briefing", "--force"]).exits(0);

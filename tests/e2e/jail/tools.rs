@@ -76,7 +76,8 @@ fn all_four_work_for_an_ordinary_user() {
     if !rustix::process::geteuid().is_root() {
         return passes(&project);
     }
-    shell(&project, INSTALL_FOR_NOBODY);
+    let install = project.program("sh").args(["-ec", INSTALL_FOR_NOBODY, "sh", BINARY]).output();
+    Output::from(install.unwrap()).exits(0);
     let bins =
         ["rust", "node", "venv"].map(|tool| format!("{}/{tool}/bin:", project.home.display()));
     let mut run = Command::new(project.home.join("piflowctl"));
@@ -89,10 +90,9 @@ fn all_four_work_for_an_ordinary_user() {
 fn git(project: &Project) {
     project.write("repo/file", "one\n");
     let commit = "git -c user.name=test -c user.email=test@localhost commit -qm First";
-    shell(
-        project,
-        &format!("cd repo; git init -q; git add .; {commit}; git worktree add -q ../linked"),
-    );
+    project.shell(&format!(
+        "cd repo; git init -q; git add .; {commit}; git worktree add -q ../linked"
+    ));
     let script = r#"echo "$(git log --format=%s)$(git status --porcelain)$(git show HEAD:file)""#;
     tool(project, "git", "repo", &["sh", "-c", script], "Firstone");
     tool(project, "worktree", "linked", &["sh", "-c", script], "Firstone");
@@ -144,15 +144,7 @@ fn with_toolchains(fill: impl FnOnce(&Project)) -> Project {
 /// The run passes, and leaves the workspace as it was.
 #[track_caller]
 fn passes(project: &Project) {
-    let before = shell(project, LIST_FILES);
+    let before = project.shell(LIST_FILES);
     project.run(&["--keep-going"]).exits(0);
-    assert_eq!(shell(project, LIST_FILES), before);
-}
-
-#[track_caller]
-fn shell(project: &Project, script: &str) -> String {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script, "sh", BINARY]).current_dir(&project.root).env_clear();
-    command.env("HOME", &project.home).envs(project.env.iter().cloned());
-    Output::from(command.output().unwrap()).exits(0).stdout
+    assert_eq!(project.shell(LIST_FILES), before);
 }

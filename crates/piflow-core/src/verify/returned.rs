@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fence;
+use crate::text::is_among;
 use crate::token::render;
 
 const OK_WORDS: [&str; 5] = ["ok", "success", "done", "completed", "pass"];
@@ -116,10 +117,6 @@ pub fn submit_parameters(return_schema: Option<&Value>) -> Value {
 fn entry<'v>(object: &'v Value, key: &str) -> Option<&'v Value> {
     let mut entries = object.as_object()?.iter();
     object.get(key).or_else(|| entries.find(|(name, _)| is_among(name, &[key])).map(|it| it.1))
-}
-
-fn is_among(word: &str, words: &[&str]) -> bool {
-    words.iter().any(|known| known.eq_ignore_ascii_case(word.trim()))
 }
 
 fn says_no(returned: &Value) -> bool {

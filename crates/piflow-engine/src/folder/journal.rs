@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{At, EngineError, Result};
 
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 const CHECKSUM_WIDTH: usize = 8;
 
 #[derive(Serialize, Deserialize)]

@@ -28,7 +28,6 @@ pub(crate) use environment::PROFILE;
 pub(crate) use grants::Scope;
 pub(crate) use kernel::{Ruleset, enter};
 pub(crate) use toolchains::is_executable;
-pub use toolchains::program_reads;
 #[cfg(target_os = "linux")]
 pub(crate) use warden::Warden;
 

@@ -87,7 +87,7 @@ impl Toolchains {
 
 /// What a node must be able to read to run a program that the user has chosen, wherever it is
 /// installed: its package or the file itself, and the libraries beside it.
-pub fn program_reads(program: &Path) -> Vec<PathBuf> {
+fn program_reads(program: &Path) -> Vec<PathBuf> {
     let home = real_home();
     let mut survey = Survey::new(home.as_deref());
     survey.program(program);
