@@ -4,8 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::system::is_software;
-use super::toolchains::Toolchains;
+use super::allowances::system::is_software;
+use super::allowances::toolchains::Toolchains;
 use super::{Environment, Inmate};
 
 /// The `.profile` of a private home. A login shell resets `PATH` from the system's profile.

@@ -1,6 +1,6 @@
 //! What a node may read, write and see in its environment, and the kernel rules that enforce it.
 
-mod cargo;
+mod allowances;
 mod denial;
 mod environment;
 #[cfg(target_os = "linux")]
@@ -8,9 +8,6 @@ mod filter;
 mod grants;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod kernel;
-mod project;
-mod system;
-mod toolchains;
 #[cfg(target_os = "linux")]
 mod warden;
 
@@ -23,17 +20,18 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use allowances::toolchains::is_executable;
 pub use denial::explain_denial;
 pub(crate) use environment::PROFILE;
 pub(crate) use grants::Scope;
 pub(crate) use kernel::{Ruleset, enter};
-pub(crate) use toolchains::is_executable;
 #[cfg(target_os = "linux")]
 pub(crate) use warden::Warden;
 
+use allowances::toolchains::{self, Toolchains};
+use allowances::{cargo, project, system};
 use grants::{Access, Grant};
 use kernel::{Abi, Handle};
-use toolchains::Toolchains;
 
 /// A rule holds on to an inode, so it is lost when a file such as `/etc/hosts` is replaced.
 const FIXED_RULES_LAST: Duration = Duration::from_secs(10);

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use super::grants::{Reach, locate};
-use super::lock;
+use crate::jail::grants::{Reach, locate};
+use crate::jail::lock;
 
 /// Tools look for these in every folder above the project. The jail cannot hide that they exist,
 /// and one that exists but cannot be read is fatal. Files that tend to hold tokens, such as

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::grants::entries;
 use super::system::is_software;
+use crate::jail::grants::entries;
 
 /// Never the parent itself, nor `etc` or `share`, where tools keep their logins.
 const BESIDE_BIN: [&str; 9] = [

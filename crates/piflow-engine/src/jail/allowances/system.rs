@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::grants::{Access, Grant, entries, is_within, readable};
+use crate::jail::grants::{Access, Grant, entries, is_within, readable};
 
 const SOFTWARE: [&str; 9] = [
     "/bin",

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use super::grants::{Reach, entries, locate};
 use super::project::small_text;
 use super::system::is_software;
 use super::toolchains::Toolchains;
-use super::{Inmate, Loans, lock};
+use crate::jail::grants::{Reach, entries, locate};
+use crate::jail::{Inmate, Loans, lock};
 
 const BUILD_TOOLS: [&str; 8] = ["cmake", "just", "make", "maturin", "ninja", "npm", "pip", "uv"];
 
