@@ -15,6 +15,7 @@ mod render;
 mod runs;
 mod scaffold;
 mod terminal;
+mod values;
 
 use std::process::ExitCode;
 

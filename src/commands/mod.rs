@@ -34,7 +34,6 @@ mod understand;
 mod watch;
 mod worker;
 
-pub use self::run::parse_word;
 use crate::error::CommandResult;
 
 #[derive(clap::Subcommand)]

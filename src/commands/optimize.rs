@@ -8,7 +8,6 @@ use piflow_core::record::Budget;
 use piflow_core::usage::to_nano_usd;
 use piflow_engine::folder::RunFolder;
 
-use super::run::{Sandbox, parse_positive, parse_sandbox};
 use crate::driving::word;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::{Loaded, TemplateArgs};
@@ -19,6 +18,7 @@ use crate::render::format::{self, count, one_line, table};
 use crate::runs::{self, typed};
 use crate::scaffold::next;
 use crate::terminal::{Style, plain, say};
+use crate::values::{Sandbox, parse_positive, parse_sandbox};
 
 /// The rest is in `--json`.
 const MOST_FINDINGS: usize = 10;

@@ -11,11 +11,11 @@ use piflow_engine::clock;
 use piflow_server::http::Limits;
 use piflow_server::{Capacity, Defaults, Options};
 
-use super::run::{Cap, parse_cap};
 use crate::error::{CommandResult, Exit};
 use crate::fleet::FleetArgs;
 use crate::load::workspace_of;
 use crate::terminal::{complain, plain, say};
+use crate::values::{Cap, parse_cap};
 
 /// Serve the HTTP API, and start flows from schedules, webhooks, events and Telegram
 #[derive(clap::Args)]

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering;
 use piflow_engine::folder::places::children;
 use piflow_spec::{case, flow};
 
-use super::run::{Sandbox, parse_sandbox};
 use crate::cases::record::case_of;
 use crate::cases::trial::{Bench, Tried};
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::TemplateArgs;
 use crate::terminal::{Style, plain, say};
+use crate::values::{Sandbox, parse_sandbox};
 use crate::{driving, runs};
 
 /// Run the test cases of workflows, with stubbed or recorded results in place of agents and tools

@@ -15,10 +15,10 @@ use super::guard::{Edit, Target};
 use super::lineage::{Lineage, affected};
 use super::trial::{Bench, Trial};
 use super::{Fix, Launcher, Past, Subject, Survey};
-use crate::commands::parse_word;
 use crate::error::{CommandError, CommandResult};
 use crate::render::format::{count, spending};
 use crate::terminal::{Style, plain, say};
+use crate::values::parse_word;
 
 #[derive(clap::Args)]
 #[group(requires = "fix", multiple = true)]

@@ -1,0 +1,54 @@
+//! The values of flags that several commands take.
+
+use piflow_core::usage::to_nano_usd;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sandbox {
+    Local,
+    FullAccess,
+}
+
+/// Absent for `none`.
+#[derive(Clone, Copy)]
+pub struct Cap(Option<f64>);
+
+impl Cap {
+    pub fn nano_usd(self) -> Option<u64> {
+        self.0.map(to_nano_usd)
+    }
+
+    pub fn tokens(self) -> Option<u64> {
+        self.0.map(|it| it as u64)
+    }
+}
+
+pub fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_value(text.to_lowercase().into()).map_err(|error| error.to_string())
+}
+
+pub fn parse_sandbox(text: &str) -> Result<Sandbox, String> {
+    match text.to_lowercase().as_str() {
+        "local" | "inmemory" => Ok(Sandbox::Local),
+        "danger-full-access" => Ok(Sandbox::FullAccess),
+        "docker" | "daytona" | "e2b" => Err(format!(
+            "the `{text}` sandbox is not supported; `local` jails each node on this machine"
+        )),
+        _ => Err("expected `local` or `danger-full-access`".into()),
+    }
+}
+
+pub fn parse_positive(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|it: &f64| *it > 0.0 && *it < 1e9)
+        .ok_or_else(|| "expected a number above 0".into())
+}
+
+pub fn parse_cap(text: &str) -> Result<Cap, String> {
+    if text.eq_ignore_ascii_case("none") {
+        return Ok(Cap(None));
+    }
+    let amount =
+        text.trim_start_matches('$').parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    amount.map(|amount| Cap(Some(amount))).ok_or_else(|| "expected an amount, or `none`".into())
+}
