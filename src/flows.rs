@@ -9,9 +9,9 @@ use piflow_spec::flow::{self, Compiled, FLOWS_FOLDER};
 use piflow_spec::template::Options;
 use serde_json::{Map, Value};
 
-use crate::diagnostics;
 use crate::error::{CommandError, CommandResult};
 use crate::load::{TemplateArgs, workspace_of};
+use crate::render::diagnostics;
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {

@@ -9,8 +9,8 @@ pub use piflow_engine::folder::places::piflow_home;
 use piflow_spec::diagnostic::{Code, Diagnostic, Level};
 use piflow_spec::template::{self, Compiled, OUTLINE_FILE, Options};
 
-use crate::diagnostics;
 use crate::error::{CommandError, CommandResult};
+use crate::render::diagnostics;
 use crate::terminal::{Style, complain, plain};
 
 /// The arguments that say which plan a command is about.

@@ -2,7 +2,6 @@
 
 mod cases;
 mod commands;
-mod diagnostics;
 mod driving;
 mod error;
 mod fleet;

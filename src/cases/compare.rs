@@ -13,7 +13,7 @@ use piflow_spec::case::{
 };
 use serde_json::Value;
 
-use crate::driving::word;
+use crate::render::format::word;
 
 const SHOWN_CHARS: usize = 2_000;
 

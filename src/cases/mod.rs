@@ -18,8 +18,9 @@ use piflow_spec::diagnostic::{Diagnostics, Level};
 
 use crate::error::{CommandError, CommandResult};
 use crate::flows::Project;
+use crate::render::diagnostics;
 use crate::render::format::first_few;
-use crate::{diagnostics, runs};
+use crate::runs;
 
 /// A replay, with the arguments that it was made for.
 #[derive(Default)]

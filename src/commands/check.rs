@@ -6,10 +6,10 @@ use piflow_spec::diagnostic::{Diagnostic, Level};
 use piflow_spec::template::Compiled;
 use serde_json::json;
 
-use crate::diagnostics;
 use crate::error::{CommandResult, Exit};
 use crate::flows::Servers;
 use crate::load::TemplateArgs;
+use crate::render::diagnostics;
 use crate::render::format::count;
 use crate::terminal::{Style, plain, say};
 

@@ -6,9 +6,9 @@ use piflow_spec::diagnostic::Level;
 use piflow_spec::flow::Compiled;
 use serde_json::{Value, json};
 
-use crate::diagnostics;
 use crate::error::{CommandResult, Exit};
 use crate::flows::ProjectArgs;
+use crate::render::diagnostics;
 use crate::render::format::{one_line, table};
 use crate::terminal::{Style, say};
 

@@ -8,9 +8,9 @@ use piflow_core::plan::{
 use piflow_core::text::shorten;
 use piflow_spec::diagnostic::closest;
 
-use crate::driving::word;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::TemplateArgs;
+use crate::render::format::word;
 use crate::terminal::{Style, plain, say, shell_word};
 
 const PROMPT_PREVIEW_CHARS: usize = 600;

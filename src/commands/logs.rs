@@ -152,7 +152,7 @@ fn summarize(args: &LogsArgs, run: &Snapshot, printer: &Printer) -> CommandResul
         if !node.anomalies.is_empty() {
             let own = digest.anomalies.iter().filter(|it| it.node_id == node.id);
             let others = own.filter(|it| it.kind != AnomalyKind::Failed);
-            lines.extend(others.map(|it| format!("{}: {}", driving::word(&it.kind), it.detail)));
+            lines.extend(others.map(|it| format!("{}: {}", format::word(&it.kind), it.detail)));
         }
         if let Some(attempt) = &run.pass().node(node.index).attempt {
             let mut log = Tail::new(folder.attempt(&node.id, attempt.number).join(EVENTS_FILE));

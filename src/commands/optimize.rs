@@ -8,13 +8,12 @@ use piflow_core::record::Budget;
 use piflow_core::usage::to_nano_usd;
 use piflow_engine::folder::RunFolder;
 
-use crate::driving::word;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::{Loaded, TemplateArgs};
 use crate::optimize::{
     Finding, Fix, Launcher, Past, Search, SearchArgs, Spending, Subject, Survey,
 };
-use crate::render::format::{self, count, one_line, table};
+use crate::render::format::{self, count, one_line, table, word};
 use crate::runs::{self, typed};
 use crate::scaffold::next;
 use crate::terminal::{Style, plain, say};

@@ -10,9 +10,10 @@ use piflow_engine::folder::RunFolder;
 use piflow_engine::secrets::Secrets;
 use piflow_engine::telemetry::{Background, NodeTelemetry, Telemetry};
 
-use crate::driving::word;
 use crate::error::CommandResult;
-use crate::render::format::{self, count, duration, node_named, one_line, status_style, table};
+use crate::render::format::{
+    self, count, duration, node_named, one_line, status_style, table, word,
+};
 use crate::terminal::{Style, plain, plain_json, say};
 use crate::{following, runs};
 

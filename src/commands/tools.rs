@@ -7,9 +7,9 @@ use piflow_spec::flow::skills::{self, Skill};
 use piflow_spec::{flow, template};
 use serde_json::{Value, json};
 
-use crate::diagnostics;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::flows::{Project, ProjectArgs};
+use crate::render::diagnostics;
 use crate::render::format::one_line;
 use crate::terminal::{Style, complain, plain, say};
 

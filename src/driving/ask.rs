@@ -3,11 +3,12 @@
 
 use std::collections::VecDeque;
 use std::io::{IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use piflow_core::plan::QuestionKind;
 use piflow_engine::folder::RunFolder;
 use piflow_engine::folder::questions::{Marker, ReplyError, Typed, reply};
+use piflow_engine::sync::lock;
 
 use crate::render::ending;
 use crate::terminal::{plain, say};
@@ -101,7 +102,7 @@ impl Shared {
     }
 
     fn open(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 }
 

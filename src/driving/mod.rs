@@ -19,6 +19,7 @@ use self::ask::Asker;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::fleet;
 use crate::render::ending;
+use crate::render::format::word;
 use crate::render::progress::Display;
 use crate::runs::typed;
 use crate::terminal::{complain, say, shell_word};
@@ -161,11 +162,6 @@ pub fn again(settings: &Settings) -> String {
     words.extend(settings.worktree.as_ref().map(|_| "--worktree".into()));
     words.extend(settings.fleet.as_ref().map(fleet::flags));
     words.join(" ")
-}
-
-/// The name of a variant, as flags and files spell it.
-pub fn word(variant: &impl serde::Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().into()
 }
 
 pub fn explain(error: EngineError, folder: &RunFolder) -> CommandError {

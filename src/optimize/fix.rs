@@ -98,7 +98,7 @@ impl Fix {
         };
         write("fix.diff", self.diff())?;
         write(RECORD_FILE, json::pretty(self))?;
-        let (number, status) = (self.place.number, crate::driving::word(&self.status));
+        let (number, status) = (self.place.number, crate::render::format::word(&self.status));
         let lesson = match self.status {
             Status::Adopted => format!("fix {number} {status}."),
             Status::Staged | Status::Rejected => {

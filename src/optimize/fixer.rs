@@ -168,7 +168,7 @@ fn describe(trial: &Past, below: &str, folder: &Path, brief: &mut String) -> Com
             write!(
                 brief,
                 "\n### `{id}`: {}\n\nFiles: `{name}/`. {}\n\n{}\n",
-                crate::driving::word(&attempt.verdict),
+                crate::render::format::word(&attempt.verdict),
                 spent.unwrap_or_default(),
                 piflow_core::text::shorten(&attempt.evidence, LONGEST_EVIDENCE)
             )?;

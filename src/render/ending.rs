@@ -8,9 +8,8 @@ use piflow_engine::flow::{KILL_SWITCH, is_switched_off};
 use piflow_engine::folder::questions::Marker;
 use piflow_engine::worktree::Published;
 
-use super::format::{self, duration};
+use super::format::{self, count, duration};
 use crate::error::Exit;
-use crate::render::format::count;
 use crate::runs::typed;
 use crate::terminal::{Style, complain, plain, say, shell_word};
 

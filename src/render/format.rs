@@ -12,6 +12,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The name of a variant, as flags and files spell it.
+pub fn word(variant: &impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().into()
+}
+
 pub fn duration(millis: u64) -> String {
     match millis {
         0..1_000 => format!("{millis}ms"),

@@ -1,5 +1,6 @@
 //! Wording for people.
 
+pub mod diagnostics;
 pub mod ending;
 pub mod format;
 pub mod progress;

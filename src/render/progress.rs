@@ -33,7 +33,7 @@ impl Display {
         let id_width = graph.0.iter().map(|vertex| vertex.id.len()).max().unwrap_or(0).min(32);
         *self = Self { graph, id_width, ..Self::default() };
         let verb = if is_resumed { "Resuming" } else { "Running" };
-        let nodes = crate::render::format::count(self.graph.0.len(), "node");
+        let nodes = super::format::count(self.graph.0.len(), "node");
         let folder = crate::runs::typed(settings.roots.run.as_ref());
         say!("{verb} {} as {} ({nodes}) in {folder}", plain(&settings.name), settings.run);
         if let Some(replay) = &settings.replay {

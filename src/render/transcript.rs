@@ -12,7 +12,7 @@ use piflow_engine::flow::shown_output;
 use piflow_engine::folder::{RunFolder, Tail};
 use piflow_engine::secrets::Secrets;
 
-use crate::driving::word;
+use super::format::word;
 use crate::runs;
 use crate::terminal::{plain, plain_json, say};
 

@@ -18,6 +18,7 @@ pub mod replay;
 pub mod runtime;
 pub mod secrets;
 pub mod skill;
+pub mod sync;
 pub mod telegram;
 pub mod telemetry;
 pub mod tools;

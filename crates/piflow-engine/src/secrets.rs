@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 
-use crate::jail::lock;
+use crate::sync::lock;
 
 pub(crate) const MASK: &str = "***";
 /// Masking a shorter value would garble ordinary text.

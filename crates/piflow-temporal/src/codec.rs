@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::future::{BoxFuture, try_join_all};
 use piflow_core::digest::Digest;
+use piflow_engine::sync::lock;
 use temporalio_common::data_converters::{
     PayloadCodec, PayloadConversionError, SerializationContextData,
 };
@@ -77,7 +78,7 @@ impl Codec {
     }
 
     fn remembered(&self) -> MutexGuard<'_, HashMap<Digest, Vec<u8>>> {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.remembered)
     }
 }
 

@@ -3,11 +3,12 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use piflow_engine::driver::remote::{Order, Replica, Shelf};
 use piflow_engine::error::EngineError;
+use piflow_engine::sync::lock;
 use tempfile::TempDir;
 
 use crate::Error;
@@ -113,6 +114,6 @@ impl Replicas {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Instant, Lease)>> {
-        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.idle)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use piflow_core::digest::Digest;
 use piflow_core::plan::{Flow, Plan};
@@ -13,6 +13,7 @@ use piflow_engine::driver::remote::Fleet;
 use piflow_engine::driver::{self, Claim, Request};
 use piflow_engine::flow::{Emission, Listeners, Runner};
 use piflow_engine::folder::{RunFolder, RunStatus};
+use piflow_engine::sync::lock;
 use piflow_spec::source::Source;
 use serde_json::Map;
 
@@ -233,7 +234,7 @@ impl Followers {
     }
 
     fn waiting(&self) -> MutexGuard<'_, VecDeque<RunFolder>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.waiting)
     }
 
     fn start(&self, project: &Project, file: &Path, emission: &Emission<'_>) -> Result<(), String> {

@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 
 use super::builtin::{own_tool, use_file_tool};
 use super::{AgentError, Call, SUBMIT_TOOL, failed_to};
-use crate::jail::lock;
 use crate::process::{Cell, StopSignal};
+use crate::sync::lock;
 use crate::tools::call::Limit;
 use crate::tools::{ToolDefinition, ToolReply, Toolbox};
 

@@ -17,7 +17,7 @@ use super::bound::read_paths;
 use crate::driver::Run;
 use crate::files::names::{to_path, to_text};
 use crate::files::{Coverage, Found, walk};
-use crate::jail::lock;
+use crate::sync::lock;
 use crate::worktree;
 
 /// A folder outside the workspace is known by the sizes and times of at most this many entries.

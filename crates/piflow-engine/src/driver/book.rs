@@ -16,6 +16,7 @@ use crate::clock;
 use crate::error::{EngineError, Result};
 use crate::folder::journal::Journal;
 use crate::process::StopSignal;
+use crate::sync::lock;
 
 pub(crate) struct Book {
     inner: Mutex<Inner>,
@@ -239,7 +240,7 @@ impl Book {
 
     /// A panic in a worker is reported as a fault, which needs the book to stay usable.
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.inner)
     }
 }
 

@@ -16,7 +16,7 @@ use super::harness;
 use crate::clock;
 use crate::error::{At, Result};
 use crate::folder::in_folder;
-use crate::jail::lock;
+use crate::sync::lock;
 
 const HASH_FIELD: &[u8] = b",\"hash\":\"";
 /// Holds the end of any whole line: the hash field and what closes it.

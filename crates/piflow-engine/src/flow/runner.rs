@@ -20,10 +20,11 @@ use crate::error::{EngineError, Result};
 use crate::files::names::to_text;
 use crate::folder::RunFolder;
 use crate::folder::places::{piflow_home, real_path};
-use crate::jail::{Confinement, Sandbox, lock};
+use crate::jail::{Confinement, Sandbox};
 use crate::mcp::{Definition, Pool, Registry, Server};
 use crate::process::Launcher;
 use crate::secrets::Secrets;
+use crate::sync::lock;
 use crate::tools::Host;
 
 pub struct Setup {

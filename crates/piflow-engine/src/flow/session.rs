@@ -16,10 +16,11 @@ use super::state_view::StateView;
 use crate::driver::Request;
 use crate::error::{EngineError, Result};
 use crate::folder::RunStatus;
-use crate::jail::{Sandbox, lock};
+use crate::jail::Sandbox;
 use crate::mcp::Server;
 use crate::process::Launcher;
 use crate::secrets::Secrets;
+use crate::sync::lock;
 
 pub(crate) struct Session {
     pub(super) runner: Arc<Runner>,

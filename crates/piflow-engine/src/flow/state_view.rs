@@ -16,8 +16,8 @@ use serde_json::value::RawValue;
 use super::harness;
 use crate::error::{At, Result};
 use crate::folder::{Flush, in_folder, replace};
-use crate::jail::lock;
 use crate::process::StopSignal;
+use crate::sync::lock;
 
 const FINISHED_KEPT: usize = 100;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,8 @@ use allowances::toolchains::{self, Toolchains};
 use allowances::{cargo, project, system};
 use grants::{Access, Grant};
 use kernel::{Abi, Handle};
+
+use crate::sync::lock;
 
 /// A rule holds on to an inode, so it is lost when a file such as `/etc/hosts` is replaced.
 const FIXED_RULES_LAST: Duration = Duration::from_secs(10);
@@ -194,9 +196,4 @@ impl Jail {
         }
         Ok(FixedRules { expires: Instant::now() + FIXED_RULES_LAST, rules })
     }
-}
-
-/// Locks data that stays valid even if a holder of the lock has panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -18,7 +18,7 @@ use rustix::io::Errno;
 use super::filter::{self, MODE_CALLS};
 use super::grants::is_within;
 use super::kernel::{Abi, checked};
-use super::lock;
+use crate::sync::lock;
 
 /// Paths that mean another file in each process, and their place in its folder in `/proc`.
 const OWN_PATHS: [(&str, &str); 4] =

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -11,6 +11,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use crate::jail::{self, Confinement};
 use crate::process::{Child, ChildGuard, Launch, StopSignal};
 use crate::secrets::Secrets;
+use crate::sync::lock;
 use crate::tools::{Host, Tail};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
@@ -74,7 +75,7 @@ impl Process {
 
     /// What to add to a message about the server's failure.
     pub fn recent_words(&self) -> String {
-        let tail = self.stderr.lock().unwrap_or_else(PoisonError::into_inner).shown(&self.secrets);
+        let tail = lock(&self.stderr).shown(&self.secrets);
         if tail.is_empty() {
             return tail;
         }
@@ -95,7 +96,7 @@ impl Process {
                     Ok(0) | Err(_) => break,
                     Ok(length) => &buffer[..length],
                 };
-                tail.lock().unwrap_or_else(PoisonError::into_inner).push(chunk);
+                lock(&tail).push(chunk);
                 // A log that cannot be written is no reason to stall the server.
                 let _ = log.write_all(chunk);
             }

@@ -1,7 +1,7 @@
 //! A server that starts when it is first needed, and the pool that shares it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rmcp::model::CallToolRequestParams;
 use serde_json::{Map, Value};
@@ -10,6 +10,7 @@ use super::Definition;
 use super::connection::Connection;
 use crate::runtime;
 use crate::secrets::Secrets;
+use crate::sync::lock;
 use crate::tools::call::{Limit, Outcome, named_arguments};
 use crate::tools::{Host, suggest};
 
@@ -48,7 +49,7 @@ impl Pool {
     /// Starts nothing yet. A changed definition replaces the server of that name, which stops
     /// when those who hold it are done.
     pub fn server(&self, definition: Definition) -> Arc<Server> {
-        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut servers = lock(&self.servers);
         if let Some(same) = servers.get(&definition.name).filter(|it| it.definition == definition) {
             return same.clone();
         }

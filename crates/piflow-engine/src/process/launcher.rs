@@ -11,7 +11,8 @@ use super::private::{self, PrivateFolder};
 use super::slot::Slot;
 use super::{Cell, ProcessError};
 use crate::folder::places;
-use crate::jail::{Confinement, Jail, Sandbox, lock};
+use crate::jail::{Confinement, Jail, Sandbox};
+use crate::sync::lock;
 
 /// Dropping the last clone and the last [`Cell`] waits for the reapers to exit, so the run's lock
 /// is free afterwards.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::wire;
-use crate::jail::lock;
+use crate::sync::lock;
 
 /// Clones share their state. Once raised, it stays raised.
 #[derive(Clone, Debug, Default)]

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::split::split;
-use crate::jail::lock;
+use crate::sync::lock;
 use crate::{http, runtime};
 
 const PUBLIC_API: &str = "https://api.telegram.org";

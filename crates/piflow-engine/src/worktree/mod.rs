@@ -28,7 +28,8 @@ pub use self::publish::Published;
 use crate::error::{At, EngineError, Result};
 use crate::files::names::to_text;
 use crate::folder::places::real_path;
-use crate::jail::{Confinement, lock};
+use crate::jail::Confinement;
+use crate::sync::lock;
 
 /// These win over the user's global settings, which may name a program by a path in the tree.
 const CLONE_SETTINGS: [(&str, &str); 5] = [

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use piflow_core::plan::{Flow, Plan};
 use piflow_engine::clock;
 use piflow_engine::flow::Runner;
+use piflow_engine::sync::lock;
 use rusqlite::{OptionalExtension, params};
 
 pub use self::sources::Source;
 use crate::store::{self, Store};
-use crate::{Kind, Log, Result, lock};
+use crate::{Kind, Log, Result};
 
 /// Looking for changes takes at most one part in this many of a core.
 const REST_PER_LOOK: u32 = 30;

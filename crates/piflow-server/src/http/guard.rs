@@ -8,9 +8,10 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use piflow_engine::sync::lock;
 
 use super::Token;
-use crate::{Kind, Result, lock};
+use crate::{Kind, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

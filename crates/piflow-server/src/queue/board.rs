@@ -7,11 +7,11 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use piflow_core::record::Millis;
 use piflow_engine::folder::RunFolder;
+use piflow_engine::sync::lock;
 use tokio::sync::oneshot;
 
 use super::Charge;
 use super::standing::Watch;
-use crate::lock;
 use crate::runs::InHand;
 
 #[derive(Default)]

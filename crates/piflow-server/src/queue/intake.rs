@@ -8,10 +8,11 @@ use piflow_engine::clock;
 use piflow_engine::error::EngineError;
 use piflow_engine::flow::Start;
 use piflow_engine::folder::{RunFolder, RunStatus};
+use piflow_engine::sync::lock;
 use rusqlite::{OptionalExtension, params};
 
 use super::{Charge, Origin, Queue};
-use crate::{Kind, Result, lock};
+use crate::{Kind, Result};
 
 pub struct Accepted {
     pub folder: RunFolder,

@@ -9,11 +9,12 @@ use piflow_core::record::{Millis, Outcome};
 use piflow_engine::clock::{iso, millis};
 use piflow_engine::error::EngineError;
 use piflow_engine::folder::{RunFolder, RunStatus, places};
+use piflow_engine::sync::lock;
 use piflow_engine::views::RunSummary;
 use serde::{Deserialize, Serialize};
 
 use super::{QUEUED, Runs, status_name};
-use crate::{Kind, Result, lock};
+use crate::{Kind, Result};
 
 pub const USUAL_PAGE: usize = 50;
 pub const LARGEST_PAGE: usize = 1_000;

@@ -27,8 +27,8 @@ use crate::files::{Coverage, stat, walk};
 use crate::flow::outbox::Outbox;
 use crate::flow::{self, Emission, Listeners};
 use crate::folder::RECORD_FOLDER;
-use crate::jail::lock;
 use crate::process::StopSignal;
+use crate::sync::lock;
 
 const TICK: Duration = Duration::from_millis(50);
 /// A job that is over by then costs the host no report at all.

@@ -31,8 +31,8 @@ use super::{Emission, Session};
 use crate::clock;
 use crate::driver::Run;
 use crate::error::Result;
-use crate::jail::lock;
 use crate::process::StopSignal;
+use crate::sync::lock;
 
 const MOST_ITEMS: usize = 10_000;
 const MOST_ISSUES: usize = 20;

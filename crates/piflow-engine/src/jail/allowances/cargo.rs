@@ -12,7 +12,8 @@ use super::project::small_text;
 use super::system::is_software;
 use super::toolchains::Toolchains;
 use crate::jail::grants::{Reach, entries, locate};
-use crate::jail::{Inmate, Loans, lock};
+use crate::jail::{Inmate, Loans};
+use crate::sync::lock;
 
 const BUILD_TOOLS: [&str; 8] = ["cmake", "just", "make", "maturin", "ninja", "npm", "pip", "uv"];
 

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use crate::jail::grants::{Reach, locate};
-use crate::jail::lock;
+use crate::sync::lock;
 
 /// Tools look for these in every folder above the project. The jail cannot hide that they exist,
 /// and one that exists but cannot be read is fatal. Files that tend to hold tokens, such as

@@ -21,9 +21,9 @@ use self::proto::Span;
 use self::send::Sender;
 use self::spans::{Context, Tracer};
 use crate::folder::{Replayed, RunFolder};
-use crate::jail::lock;
 use crate::runtime;
 use crate::secrets::Secrets;
+use crate::sync::lock;
 
 /// While the collector is away, spans beyond these are dropped.
 const MOST_QUEUED: usize = 100_000;

@@ -21,9 +21,9 @@ use super::fragments::Fragments;
 use super::{Failure, Model, Response, Trouble};
 use crate::agent::builtin::unpriced;
 use crate::agent::{Call, Cause, Ending};
-use crate::jail::lock;
 use crate::process::StopSignal;
 use crate::secrets::{Secrets, is_secret_name};
+use crate::sync::lock;
 use crate::tools::call::Limit;
 use crate::{http, runtime};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use crate::agent::programs::facts::Price;
 use crate::agent::programs::{Setup, items, keys};
 use crate::agent::{Route, Setback, failed_to};
 use crate::secrets::is_secret_name;
+use crate::sync::lock;
 
 pub const FOLDER_VARIABLE: &str = "PI_CODING_AGENT_DIR";
 /// What bears on talking to a model. The rest is about the terminal, or loads the user's own code.
@@ -158,7 +159,7 @@ impl PiConfig {
 /// Which of several providers offers a model. Only pi knows its catalogue, so it is asked, once.
 fn offering<'a>(model: &str, providers: &[&'a str]) -> Option<&'a str> {
     static CATALOGUES: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let mut catalogues = CATALOGUES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut catalogues = lock(&CATALOGUES);
     let catalogue = catalogues.entry(providers.join(" ")).or_insert_with(|| {
         let arguments = ["--offline", "--no-approve", "--no-extensions", "--list-models"];
         home::ask("pi", &arguments).unwrap_or_default()

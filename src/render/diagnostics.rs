@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Origin, Renderer, Snippe
 use piflow_spec::diagnostic::{Diagnostic, Level};
 use piflow_spec::source::{Excerpt, Location};
 
-use crate::render::format::count;
+use super::format::count;
 use crate::terminal::{Style, complain, plain, wants_colour};
 
 /// Writes them to stderr, and after any errors their number. `omitted` were found but not kept.
