@@ -1,6 +1,7 @@
 //! Tests of the real binary. Each module is named for the behaviour that it covers.
 
 mod agents;
+mod attempts;
 mod authoring;
 mod blueprints;
 #[cfg(target_os = "linux")]
@@ -12,8 +13,6 @@ mod checking;
 mod doctor;
 #[cfg(target_os = "linux")]
 mod examples;
-#[cfg(target_os = "linux")]
-mod file_checks;
 #[cfg(target_os = "linux")]
 mod flows;
 mod fuzzing;
@@ -30,12 +29,8 @@ mod observing;
 mod optimize;
 mod project;
 #[cfg(target_os = "linux")]
-mod promotes;
-#[cfg(target_os = "linux")]
 mod replays;
 mod resume;
-#[cfg(target_os = "linux")]
-mod run_ops;
 #[cfg(target_os = "linux")]
 mod server;
 #[cfg(target_os = "linux")]
@@ -47,10 +42,8 @@ mod temporal;
 mod tools;
 #[cfg(target_os = "linux")]
 mod traces;
-mod transforms;
 mod understanding;
 #[cfg(target_os = "linux")]
 mod untrusted;
-mod verdicts;
 #[cfg(target_os = "linux")]
 mod worktrees;

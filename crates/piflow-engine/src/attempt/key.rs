@@ -13,8 +13,9 @@ use piflow_core::token::Token;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Bound;
 use super::bound::read_paths;
-use super::{Bound, converse, seed};
+use super::trial::{converse, seed};
 use crate::files::names::to_text;
 
 pub(crate) fn of(bound: &Bound) -> Key {

@@ -1,20 +1,11 @@
 //! One job of the scheduler: reuse a node's earlier result, or make an attempt at it.
 
 mod bound;
-mod command;
-mod converse;
 pub(crate) mod key;
-mod patience;
 pub(crate) mod place;
-mod prompt;
-mod publish;
 mod reach;
-mod seed;
 pub(crate) mod sources;
-mod stand_in;
-mod steps;
 mod trial;
-mod verify;
 pub(crate) mod watch;
 
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use piflow_core::record::{FailureClass, StepResult};
 use piflow_core::shell;
 use piflow_core::text::shorten;
 
-use super::trial::Trial;
+use super::Trial;
 use crate::error::{At, Result};
 use crate::files::names::to_path;
 use crate::folder::in_folder;

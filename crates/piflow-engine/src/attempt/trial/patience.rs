@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::trial::Trial;
+use super::Trial;
 
 const LONGEST: Duration = Duration::from_secs(30);
 /// What a check gets when the work has used up the node's time.

@@ -6,15 +6,15 @@ use piflow_core::plan::Seed;
 use piflow_core::scope;
 use piflow_core::transform::drill;
 
-use super::Bound;
-use super::reach::{Access, Reach};
-use super::trial::Trial;
+use super::Trial;
+use crate::attempt::Bound;
+use crate::attempt::reach::{Access, Reach};
 use crate::error::Result;
 use crate::files::names::to_path;
 use crate::files::{copy_tree, stat};
 
 /// The sources of a node's seeds. The files that were read to find them join `consulted`.
-pub(super) fn sources(bound: &Bound, consulted: &mut Vec<String>) -> Vec<String> {
+pub(in crate::attempt) fn sources(bound: &Bound, consulted: &mut Vec<String>) -> Vec<String> {
     let seeds = &bound.node.ops.seeds;
     let Some(Ok(reach)) = (!seeds.is_empty()).then(|| Reach::of(bound)) else { return Vec::new() };
     seeds.iter().map(|seed| source(bound, &reach, seed, consulted)).collect()

@@ -12,8 +12,8 @@ use piflow_core::text::{decode, shorten};
 use piflow_core::{check, json};
 use serde_json::Value;
 
-use super::reach::Access;
-use super::trial::Trial;
+use super::Trial;
+use crate::attempt::reach::Access;
 use crate::files::stat;
 
 /// How much of a verdict the next round is shown.

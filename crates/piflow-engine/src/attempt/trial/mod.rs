@@ -1,5 +1,15 @@
 //! The one lifecycle of an attempt, whatever the kind of node: prepare, work, verify, commit.
 
+mod command;
+pub(super) mod converse;
+mod patience;
+mod prompt;
+mod publish;
+pub(super) mod seed;
+mod stand_in;
+mod steps;
+mod verify;
+
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 

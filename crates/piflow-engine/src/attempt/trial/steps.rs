@@ -10,10 +10,10 @@ use piflow_core::reuse::{is_forced, surroundings};
 use piflow_core::transform;
 use serde_json::Value;
 
-use super::place;
-use super::reach::Access;
-use super::trial::Trial;
-use super::watch::survey;
+use super::Trial;
+use crate::attempt::place;
+use crate::attempt::reach::Access;
+use crate::attempt::watch::survey;
 use crate::clock;
 use crate::error::{At, EngineError, Result};
 use crate::files::names::{parent, to_path, to_text};

@@ -13,8 +13,8 @@ use piflow_core::token::Text;
 use serde::Serialize;
 use serde_json::json;
 
-use super::reach::Access;
-use super::trial::Trial;
+use super::Trial;
+use crate::attempt::reach::Access;
 use crate::files::names::to_path;
 use crate::files::stat;
 use crate::tools::Toolbox;

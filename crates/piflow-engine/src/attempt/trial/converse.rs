@@ -13,9 +13,9 @@ use piflow_core::token::{self, Token};
 use piflow_core::usage::Usage;
 use serde_json::{Value, json};
 
-use super::Bound;
-use super::trial::Trial;
+use super::Trial;
 use crate::agent::{self, Call, Cause, Ending, Outcome, Progress, Route};
+use crate::attempt::Bound;
 use crate::driver::Notice;
 use crate::error::{At, Result};
 use crate::files::names::{to_path, to_text};
@@ -23,13 +23,16 @@ use crate::folder::attempt_name;
 use crate::skill::{self, Skill};
 use crate::tools::{BindRequest, Toolbox};
 
-pub(super) fn find_skill(bound: &Bound, agent: &Agent) -> Result<Option<Skill>, String> {
+pub(in crate::attempt) fn find_skill(
+    bound: &Bound,
+    agent: &Agent,
+) -> Result<Option<Skill>, String> {
     let Some(reference) = &agent.skill else { return Ok(None) };
     skill::find(&bound.text(reference), Path::new(bound.run.settings.project()), &bound.run.home)
 }
 
 /// The agent's tools, with the tokens in script folders and servers resolved.
-pub(super) fn tools(bound: &Bound, agent: &Agent) -> Tools {
+pub(in crate::attempt) fn tools(bound: &Bound, agent: &Agent) -> Tools {
     let mut tools = agent.tools.clone();
     tools.scripts.values_mut().for_each(|folder| folder.path = bound.text(&folder.path).into());
     // Only the two folders: `$NAME` is expanded later, and must not be read in an agent's words.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use piflow_core::record::{AgentResult, FailureClass, Files, Tries, Version};
 
-use super::trial::Trial;
+use super::Trial;
 use crate::error::{At, Result};
 use crate::files::names::to_path;
 use crate::folder::in_folder;

@@ -4,7 +4,7 @@ use piflow_core::json;
 use piflow_core::plan::{Promote, Question};
 use piflow_core::record::{Asked, AttemptKind, FailureClass, Promoted, Verdict};
 
-use super::trial::Trial;
+use super::Trial;
 
 impl Trial<'_> {
     pub(super) fn publish(&mut self) {
