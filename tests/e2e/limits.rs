@@ -2,9 +2,9 @@
 
 use std::fs::File;
 
+use piflow_testkit::template::reroute_to;
 use serde_json::{Value, json};
 
-use crate::gates::loops::reroute_to;
 use crate::project::{Project, RUN, TEMPLATE, sh};
 
 /// A node that copies the project's `in` to `a.json`, and then does `more`.

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::process::Child;
 
+use piflow_testkit::template::reroute_to;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::gates::loops::reroute_to;
 use crate::project::{Project, RUN, TEMPLATE, sh, wait_until};
 use crate::steering::WAIT;
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use piflow_testkit::template::write_node;
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_piflowctl");
@@ -57,26 +58,10 @@ impl Project {
         serde_json::from_str(&self.read(path)).unwrap()
     }
 
-    /// Writes a node, filling in what the schema requires and `fields` leaves out. A string under
-    /// `prompt` is the prose; a node without one is programmatic.
-    pub fn node(&self, id: &str, mut fields: Value) -> &Self {
-        if !self.root.join(TEMPLATE).join("meta.json").exists() {
-            let meta = json!({"id": "demo", "name": "demo", "description": ""});
-            self.write(format!("{TEMPLATE}/meta.json"), meta.to_string());
-        }
-        let folder = format!("{TEMPLATE}/nodes/{id}");
-        match fields.get("prompt").cloned() {
-            Some(Value::String(prose)) => {
-                self.write(format!("{folder}/prompt.md"), prose);
-                fields["prompt"] = json!({"file": "prompt.md"});
-            }
-            Some(_) => {}
-            None => fields["programmatic"] = json!(true),
-        }
-        fill(&mut fields, json!({"id": id, "phase": id, "deps": [], "contract": {}}));
-        let contract = json!({"artifacts": [], "owns": [], "readScope": ["{{RUN}}"]});
-        fill(&mut fields["contract"], contract);
-        self.write(format!("{folder}/node.json"), format!("{fields:#}\n"))
+    /// Writes a node of the template, with whatever `fields` leaves out.
+    pub fn node(&self, id: &str, fields: Value) -> &Self {
+        write_node(&self.root.join(TEMPLATE), id, fields);
+        self
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
@@ -154,11 +139,5 @@ pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
     while !happened() {
         assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-fn fill(object: &mut Value, defaults: Value) {
-    for (key, value) in defaults.as_object().unwrap() {
-        object.as_object_mut().unwrap().entry(key).or_insert(value.clone());
     }
 }

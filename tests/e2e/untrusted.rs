@@ -1,8 +1,8 @@
 //! Text from users, agents and tools stays text, and untidy text means what tidy text does.
 
+use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
-use crate::gates::loops::reroute_to;
 use crate::project::{Project, RUN, TEMPLATE, sh};
 
 #[test]

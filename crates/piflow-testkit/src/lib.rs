@@ -9,6 +9,7 @@ mod processes;
 pub mod served;
 mod stub_pi;
 pub mod telegram;
+pub mod template;
 
 pub use self::collector::{Collector, Export};
 pub use self::model::{API_KEY, MODELS, ModelServer, PROVIDER, REFRESH_TOKEN, Reply, Request};

@@ -1,8 +1,9 @@
 //! Questions to a person.
 
+use piflow_testkit::template::reroute_to;
 use serde_json::{Value, json};
 
-use super::loops::{judged, reroute_to};
+use super::loops::judged;
 use crate::project::{Output, Project, RUN, wait_until};
 
 fn confirm() -> Value {

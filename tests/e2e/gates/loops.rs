@@ -1,14 +1,11 @@
 //! Fix loops and judges.
 
+use piflow_testkit::template::reroute_to;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::project::{Project, RUN, sh};
 use crate::steering::WAIT;
-
-pub fn reroute_to(node: &str, max: u32) -> Value {
-    json!({"when": "on-failure", "action": {"kind": "rerouteTo", "node": node, "max": max}})
-}
 
 /// `code` adds a line in each round, and `test` wants `lines` of them.
 fn fix_loop(lines: u32, before_work: &str) -> Project {

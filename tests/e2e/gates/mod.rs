@@ -2,7 +2,7 @@
 
 mod approvals;
 mod expansions;
-pub mod loops;
+mod loops;
 mod real_pi;
 mod reruns;
 mod terminal;

@@ -1,9 +1,9 @@
 //! The three kinds of "no", with the real pi and a scripted model.
 
+use piflow_testkit::template::reroute_to;
 use piflow_testkit::{MODELS, ModelServer, PROVIDER, Reply};
 use serde_json::json;
 
-use super::loops::reroute_to;
 use crate::project::{Project, sh};
 
 const FLAGS: [&str; 5] = ["--provider", PROVIDER, "--model", MODELS[0], "--no-wait"];

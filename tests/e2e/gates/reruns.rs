@@ -1,9 +1,10 @@
 //! Running again gets nothing past a gate, and pays for no work that a gate merely has to see.
 
+use piflow_testkit::template::reroute_to;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::loops::{judged, reroute_to};
+use super::loops::judged;
 use crate::project::{Project, RUN, TEMPLATE, sh, wait_until};
 use crate::steering::WAIT;
 

@@ -1,9 +1,9 @@
 //! Templates with profiles, subworkflows and fusion, and runs that change the workspace.
 
+use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
 use super::*;
-use crate::gates::loops::reroute_to;
 use crate::project::sh;
 
 #[test]

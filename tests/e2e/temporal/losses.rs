@@ -5,7 +5,7 @@ use std::time::Duration;
 use piflow_testkit::mcp::StdioStub;
 use serde_json::json;
 
-use super::{Fleet, terminate, wait_for_status, write_flow, writing};
+use super::{Fleet, terminate, write_flow, writing};
 use crate::project::{Project, RUN, wait_until};
 
 fn chain(fleet: &Fleet, ids: &[&str]) -> Project {
@@ -24,13 +24,13 @@ fn a_run_outlives_a_worker_its_submitter_and_the_server() {
     let project = chain(&fleet, &["worker", "submitter", "unseen", "server"]);
     let mut submitter = fleet.begin(&project, &[]);
 
-    wait_for_status(&project, "worker", "running");
+    project.wait_for("worker", "running");
     let lost = fleet.takers("worker")[0];
     fleet.workers[lost].kill();
     submitter.wait_for("`worker` lost its worker");
     fleet.open("worker");
 
-    wait_for_status(&project, "submitter", "running");
+    project.wait_for("submitter", "running");
     submitter.0.kill();
     project.piflowctl(&["status", RUN]).says("It goes on at Temporal");
     project.run(&[]).exits(1).says("is going on at Temporal").says("attach to it with `--temporal");
@@ -39,7 +39,7 @@ fn a_run_outlives_a_worker_its_submitter_and_the_server() {
     wait_until("the run has gone on alone", || !fleet.takers("server").is_empty());
     let submitter = fleet.begin(&project, &[]);
 
-    wait_for_status(&project, "server", "running");
+    project.wait_for("server", "running");
     fleet.temporal.kill();
     submitter.wait_for("waiting: ");
     fleet.open("server");
@@ -138,12 +138,12 @@ fn a_worker_that_comes_back_too_late_has_no_say() {
     let fleet = Fleet::start(&[]).with_workers(2, &[]);
     let project = chain(&fleet, &["slow", "last"]);
     let submitter = fleet.begin(&project, &[]);
-    wait_for_status(&project, "slow", "running");
+    project.wait_for("slow", "running");
     let frozen = Pid::from_child(&fleet.workers[fleet.takers("slow")[0]].child);
     kill_process(frozen, Signal::STOP).unwrap();
     submitter.wait_for("`slow` lost its worker");
     fleet.open("slow");
-    wait_for_status(&project, "slow", "ok");
+    project.wait_for("slow", "ok");
     kill_process(frozen, Signal::CONT).unwrap();
     std::thread::sleep(Duration::from_secs(2));
     fleet.open("last");
@@ -157,7 +157,7 @@ fn a_worker_that_is_told_to_stop_hands_its_node_on_and_cleans_up() {
     let mut fleet = Fleet::start(&[]).with_workers(1, &["--grace", "0"]);
     let project = chain(&fleet, &["slow"]);
     let submitter = fleet.begin(&project, &[]);
-    wait_for_status(&project, "slow", "running");
+    project.wait_for("slow", "running");
     terminate(&fleet.workers[0]);
     wait_until("the worker has ended", || fleet.workers[0].child.try_wait().unwrap().is_some());
     assert!(fleet.workers[0].child.wait().unwrap().success());
@@ -175,7 +175,7 @@ fn a_run_that_ended_unseen_is_fetched_after_temporal_has_forgotten_it() {
     let mut fleet = Fleet::start(&[]).with_workers(1, &[]);
     let project = chain(&fleet, &["slow"]);
     let submitter = fleet.begin(&project, &[]);
-    wait_for_status(&project, "slow", "running");
+    project.wait_for("slow", "running");
     terminate(&submitter.0);
     submitter.finish().exits(130).says("The run goes on without this command");
     fleet.open("slow");

@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use piflow_testkit::fleet::{Daemon, S3Server, TemporalServer};
 use serde_json::{Value, json};
 
-use crate::project::{Output, Project, RUN, TEMPLATE, sh, wait_until};
+use crate::project::{Output, Project, TEMPLATE, sh, wait_until};
 
 /// A server that is starved of the processor takes its workers for lost, so tests take turns.
 static TURN: Mutex<()> = Mutex::new(());
@@ -146,14 +146,6 @@ fn writing(id: &str, deps: &[&str], script: &str) -> Value {
     let file = format!("{id}.txt");
     let contract = json!({"artifacts": [file], "owns": [file]});
     json!({"deps": deps, "contract": contract, "op": [sh(&format!("{script} > {file}"))]})
-}
-
-#[track_caller]
-fn wait_for_status(project: &Project, id: &str, status: &str) {
-    let path = project.root.join(RUN).join(".pi/run.json");
-    wait_until(&format!("`{id}` is {status}"), || {
-        path.exists() && project.record(id)["status"] == status
-    });
 }
 
 /// Every file below a folder, but for the engine's records and git's.

@@ -3,7 +3,7 @@
 use piflow_testkit::{install_stub_pi, processes_in};
 use serde_json::json;
 
-use super::{Fleet, files, wait_for_status, write_flow, write_skill, writing};
+use super::{Fleet, files, write_flow, write_skill, writing};
 use crate::project::{Project, RUN, sh, wait_until};
 
 #[test]
@@ -20,7 +20,7 @@ fn questions_are_answered_live_by_default_and_after_a_hand_edit() {
     );
     project.node("ship", writing("ship", &["ask", "brief"], "cat draft.txt"));
     let submitter = fleet.begin(&project, &[]);
-    wait_for_status(&project, "brief", "ok");
+    project.wait_for("brief", "ok");
 
     let marker = || project.json(format!("{RUN}/.pi/checkpoints/ask.json"));
     let first = marker()["hash"].clone();
@@ -49,7 +49,7 @@ fn a_run_is_stopped_with_or_without_its_submitter() {
         let submitter = fleet.begin(&project, &[]);
         let log = project.root.join(format!("{RUN}/.pi/nodes/slow/attempt-{attempt}/op-1.log"));
         wait_until("the log of the running node is here", || log.exists());
-        wait_for_status(&project, "slow", "running");
+        project.wait_for("slow", "running");
         submitter
     };
     let replicas = fleet.machine.root.join("worker-0");
@@ -124,7 +124,7 @@ fn a_file_that_changed_here_meanwhile_is_set_aside() {
     let contract = json!({"owns": ["{{WORKSPACE}}/src/**"]});
     project.node("edit", json!({"deps": ["wait"], "contract": contract, "op": [edit]}));
     let submitter = fleet.begin(&project, &[]);
-    wait_for_status(&project, "wait", "running");
+    project.wait_for("wait", "running");
     project.write("src/both", "mine").write("src/mine", "mine");
     fleet.open("wait");
     submitter.finish().exits(0).says("src/both` changed both here and on a worker");

@@ -1,9 +1,10 @@
 //! The wording and the place of every diagnostic.
 
 use piflow_spec::diagnostic::{Code, Level};
+use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
-use crate::fixture::{Fixture, judge, promote, reroute_to};
+use crate::fixture::{Fixture, judge, promote};
 
 /// Their wording is in the command line's tests of flows.
 const FLOW_CODES: [Code; 3] = [Code::NotAllowed, Code::UnknownToken, Code::Unchecked];

@@ -9,6 +9,7 @@ use piflow_core::token::Text;
 use piflow_spec::diagnostic::{Code, Diagnostic};
 use piflow_spec::source::Location;
 use piflow_spec::template::{Compiled, Options, compile};
+use piflow_testkit::template::{write_meta, write_node};
 use serde_json::{Value, json};
 
 pub struct Fixture {
@@ -38,34 +39,20 @@ impl Fixture {
         self.write(path, format!("{value:#}\n"))
     }
 
-    pub fn meta(&self, mut fields: Value) -> &Self {
-        fill(&mut fields, json!({"id": "demo", "name": "demo", "description": ""}));
-        self.json("meta.json", fields)
+    pub fn meta(&self, fields: Value) -> &Self {
+        write_meta(&self.folder, fields);
+        self
     }
 
     pub fn node(&self, id: &str, fields: Value) -> &Self {
         self.node_in(".", id, fields)
     }
 
-    /// Writes a node of the template in `folder`, with whatever `fields` leaves out. A string
-    /// under `prompt` is the prose; a node without one is programmatic.
-    pub fn node_in(&self, folder: &str, id: &str, mut fields: Value) -> &Self {
-        if !self.folder.join(folder).join("meta.json").exists() {
-            let meta = json!({"id": "demo", "name": "demo", "description": ""});
-            self.json(&format!("{folder}/meta.json"), meta);
-        }
-        match fields.get("prompt").cloned() {
-            Some(Value::String(prose)) => {
-                self.write(&format!("{folder}/nodes/{id}/prompt.md"), prose);
-                fields["prompt"] = json!({"file": "prompt.md"});
-            }
-            Some(_) => {}
-            None => fields["programmatic"] = json!(true),
-        }
-        fill(&mut fields, json!({"id": id, "phase": id, "deps": [], "contract": {}}));
-        let contract = json!({"artifacts": [], "owns": [], "readScope": ["{{RUN}}"]});
-        fill(&mut fields["contract"], contract);
-        self.json(&format!("{folder}/nodes/{id}/node.json"), fields)
+    /// Writes a node of the template in `folder`, with whatever `fields` leaves out.
+    pub fn node_in(&self, folder: &str, id: &str, fields: Value) -> &Self {
+        fs::create_dir_all(&self.folder).unwrap();
+        write_node(&self.folder.join(folder), id, fields);
+        self
     }
 
     pub fn compile(&self) -> Compiled {
@@ -130,20 +117,10 @@ pub fn texts(texts: &[Text]) -> Vec<&str> {
     texts.iter().map(|text| &**text).collect()
 }
 
-pub fn reroute_to(node: &str, max: u32) -> Value {
-    json!({"when": "on-failure", "action": {"kind": "rerouteTo", "node": node, "max": max}})
-}
-
 pub fn promote(from: &str, to: &str) -> Value {
     json!({"transform": {"kind": "promote", "from": from, "to": to}})
 }
 
 pub fn judge(policy: Value) -> Value {
     json!({"type": "agentic", "judgeTier": "deep", "rubric": "Is it true?", "policy": policy})
-}
-
-fn fill(object: &mut Value, defaults: Value) {
-    for (key, value) in defaults.as_object().unwrap() {
-        object.as_object_mut().unwrap().entry(key).or_insert(value.clone());
-    }
 }

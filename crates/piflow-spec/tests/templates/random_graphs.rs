@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use fastrand::Rng;
 use piflow_core::plan::{Plan, VerdictRule};
 use piflow_spec::diagnostic::Code;
+use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
-use crate::fixture::{Fixture, judge, reroute_to, stages};
+use crate::fixture::{Fixture, judge, stages};
 
 const SEEDS: u64 = 200;
 

@@ -2,9 +2,10 @@
 
 use piflow_core::plan::{Node, VerdictRule};
 use piflow_spec::diagnostic::Code;
+use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
-use crate::fixture::{Fixture, judge, needs, node, reroute_to, stages};
+use crate::fixture::{Fixture, judge, needs, node, stages};
 
 #[test]
 fn only_the_slice_is_cloned_and_outsiders_wait_for_the_last_round() {

@@ -2,9 +2,10 @@
 
 use piflow_spec::diagnostic::Code;
 use piflow_spec::template::authoring::NodeFile;
+use piflow_testkit::template::reroute_to;
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, judge, needs, node, promote, reroute_to, stages};
+use crate::fixture::{Fixture, judge, needs, node, promote, stages};
 
 /// Uses most of the format at once.
 fn rich_node() -> Value {

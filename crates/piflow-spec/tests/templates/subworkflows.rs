@@ -1,9 +1,10 @@
 //! One template inside another.
 
 use piflow_spec::diagnostic::Code;
+use piflow_testkit::template::reroute_to;
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, judge, needs, node, promote, reroute_to, stages, texts};
+use crate::fixture::{Fixture, judge, needs, node, promote, stages, texts};
 
 /// A child that reviews `review/subject.md` in two steps.
 fn with_child() -> Fixture {

@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use genai::chat::{ChatMessage, ChatRequest, ContentPart, MessageContent, ToolResponse};
+use piflow_core::token::each_string_mut;
 use serde_json::{Value, json};
 
 use super::model::Response;
@@ -170,12 +171,9 @@ fn shorten(text: &mut String) -> usize {
 }
 
 fn shorten_strings(value: &mut Value) -> usize {
-    match value {
-        Value::String(text) => shorten(text),
-        Value::Array(items) => items.iter_mut().map(shorten_strings).sum(),
-        Value::Object(fields) => fields.values_mut().map(shorten_strings).sum(),
-        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
-    }
+    let mut saved = 0;
+    each_string_mut(value, &mut |text| saved += shorten(text));
+    saved
 }
 
 #[cfg(test)]

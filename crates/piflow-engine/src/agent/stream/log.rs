@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use piflow_core::token::each_string_mut;
 use serde_json::{Value, json};
 
 use crate::agent::{AgentError, failed_to};
@@ -59,12 +60,9 @@ pub fn clip(text: &str, bytes: usize) -> &str {
 }
 
 fn clip_strings(value: &mut Value) {
-    match value {
-        Value::String(text) if text.len() > MAX_STRING_BYTES => {
+    each_string_mut(value, &mut |text| {
+        if text.len() > MAX_STRING_BYTES {
             *text = format!("{}… ({} bytes in all)", clip(text, MAX_STRING_BYTES), text.len());
         }
-        Value::Array(items) => items.iter_mut().for_each(clip_strings),
-        Value::Object(fields) => fields.values_mut().for_each(clip_strings),
-        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
-    }
+    });
 }
