@@ -140,7 +140,7 @@ impl Line {
 }
 
 impl Link for Line {
-    fn report(&mut self, entries: Vec<Entry>) -> Standing {
+    fn report(&mut self, entries: Vec<Entry>) -> bool {
         let report = Report { ticket: self.ticket, from: self.reported, entries };
         self.reported += report.entries.len();
         let send = || {
@@ -149,14 +149,17 @@ impl Link for Line {
             block_on(self.handle().signal(Pass::report, report.clone(), options))
                 .map_err(|it| explain(&it))
         };
-        // Temporal takes a signal from anybody, so only the host can say that the job is still ours.
+        self.persist(send).is_some()
+    }
+
+    /// Temporal takes a signal from anybody, so only the host can say that the job is still ours.
+    fn standing(&self) -> Standing {
         let ask = || {
             let asked = [self.ticket, self.reported as u64];
             let standing = block_on(self.handle().query(Pass::standing, asked, query_options()));
             standing.map_err(|it| explain(&it))?.ok_or("the report has not arrived".into())
         };
-        let is_sent = report.entries.is_empty() || self.persist(send).is_some();
-        is_sent.then(|| self.persist(ask)).flatten().unwrap_or(Standing::Void)
+        self.persist(ask).unwrap_or(Standing::Void)
     }
 
     fn is_recalled(&self) -> bool {

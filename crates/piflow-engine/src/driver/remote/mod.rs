@@ -45,8 +45,10 @@ pub trait Fleet: Send + Sync {
 
 /// A job's line to the host of its pass.
 pub trait Link {
-    /// Returns once the entries are durable, however long that takes.
-    fn report(&mut self, entries: Vec<Entry>) -> Standing;
+    /// Returns once the entries are durable, however long that takes. False if they never will be.
+    fn report(&mut self, entries: Vec<Entry>) -> bool;
+    /// What the host wants, once it has taken all that was reported. Dearer than a report.
+    fn standing(&self) -> Standing;
     /// Whether the job should ask how it stands, because the host or its own worker wants it back.
     fn is_recalled(&self) -> bool;
 }

@@ -150,8 +150,9 @@ impl<'a> Relay<'a> {
             }
             was_recalled |= is_recalled;
             let entries = self.pack(run, node, &children_at_work(run, node))?;
-            if must_ask || !entries.is_empty() {
-                let standing = self.link.report(entries);
+            let is_sent = entries.is_empty() || self.link.report(entries);
+            if must_ask || !is_sent {
+                let standing = if is_sent { self.link.standing() } else { Standing::Void };
                 self.obey(run, node, standing, is_recalled);
             }
             let (shortest, longest) = REPORT_INTERVALS;
