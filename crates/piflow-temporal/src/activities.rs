@@ -59,7 +59,7 @@ impl Activities {
         };
         // A thread of its own, because the engine blocks on the runtime.
         let (sender, mut receiver) = tokio::sync::oneshot::channel();
-        std::thread::spawn(move || sender.send(self.carry_out(&mut line)));
+        std::thread::spawn(move || drop(sender.send(self.carry_out(&mut line))));
         loop {
             tokio::select! {
                 done = &mut receiver => return Ok(done.ok().flatten()),
