@@ -30,6 +30,10 @@ pub fn speed_up(bench: &Bench) -> Result<Vec<Row>> {
         graph::layers(SLEEPERS, SLEEPERS).into_iter().map(|it| sleepy(it).node()),
     )?;
     let _workers = [servers.workers(&project, "four", 4)?, servers.workers(&project, "one", 1)?];
+    // The first run on new servers waits for them, whichever side it is.
+    let first = bench.project("first")?;
+    first.template("stages", graph::chain(1).iter().map(Task::node))?;
+    servers.run(&first, "one", 0, 1)?;
     let four = servers.run(&project, "four", 0, SLEEPERS)?;
     let one = servers.run(&project, "one", 0, SLEEPERS)?;
     let what = "64 nodes that sleep 10 s, 4 workers of 4 slots";
