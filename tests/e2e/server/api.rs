@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NOTING, Site, assert_has};
+use super::{HANGING, NOTING, Site, assert_has};
 use crate::project::wait_until;
 
 const SCAN: &str = r#"flow:
@@ -170,13 +170,7 @@ fn runs_come_in_pages_and_their_events_resume_by_id() {
 #[test]
 fn the_kill_switch_holds_runs_between_steps_and_a_cancelled_one_goes_no_further() {
     let mut site = Site::new();
-    site.flow(
-        "main",
-        "
-        steps:
-          - {id: a, tool: skill.note, args: {n: hang}}
-          - {id: b, tool: skill.note, args: {n: second}}",
-    );
+    site.flow("main", HANGING);
     site.boot(&[]);
     let [held, cancelled] = [(); 2].map(|()| site.trigger("flows/main", json!({})));
     wait_until("both are at work", || site.notes() == json!(["hang", "hang"]));

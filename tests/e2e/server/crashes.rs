@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 use piflow_testkit::served::Client;
 use serde_json::{Value, json};
 
-use super::{NOTING, Site};
+use super::{HANGING, NOTING, Site};
 use crate::project::wait_until;
 use crate::steering::WAIT;
 
@@ -82,13 +82,7 @@ fn kills_under_load_lose_no_accepted_trigger_and_start_none_twice() {
 #[test]
 fn a_stop_lets_the_step_finish_and_the_next_server_goes_on() {
     let mut site = Site::new();
-    site.flow(
-        "main",
-        "
-        steps:
-          - {id: a, tool: skill.note, args: {n: hang}}
-          - {id: b, tool: skill.note, args: {n: second}}",
-    );
+    site.flow("main", HANGING);
     site.boot(&["--grace", "600"]);
     let run = site.trigger("flows/main", json!({}));
     wait_until("it is at work", || site.notes() == json!(["hang"]));

@@ -24,6 +24,11 @@ use crate::project::wait_until;
 /// The one allowed user, and the id of the private chat with them.
 const OWNER: i64 = 7;
 const REVIEW_CHAT: i64 = 8;
+/// A flow whose first step goes on until it is released.
+const HANGING: &str = "
+        steps:
+          - {id: a, tool: skill.note, args: {n: hang}}
+          - {id: b, tool: skill.note, args: {n: second}}";
 /// A flow that notes its one context key.
 const NOTING: &str = "
   context_schema: [{name: n, type: string, required: true}]

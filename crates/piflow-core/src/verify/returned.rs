@@ -10,8 +10,31 @@ const OK_WORDS: [&str; 5] = ["ok", "success", "done", "completed", "pass"];
 const BLOCKED_WORDS: [&str; 4] = ["blocked", "fail", "failed", "error"];
 const FAILING_VERDICTS: [&str; 3] = ["fail", "failed", "validation_failed"];
 /// What a `verdict` has to begin with, so that no unforeseen way of saying no can pass.
-const FAVOURABLE: &str = "pass passed passing ok okay success succeeded approve approved accept \
-    accepted yes true good lgtm ship done complete completed valid validation_passed green clean";
+const FAVOURABLE: [&str; 23] = [
+    "pass",
+    "passed",
+    "passing",
+    "ok",
+    "okay",
+    "success",
+    "succeeded",
+    "approve",
+    "approved",
+    "accept",
+    "accepted",
+    "yes",
+    "true",
+    "good",
+    "lgtm",
+    "ship",
+    "done",
+    "complete",
+    "completed",
+    "valid",
+    "validation_passed",
+    "green",
+    "clean",
+];
 const VERDICT_KEYS: [&str; 3] = ["verdict", "result", "marker"];
 /// An object outside a `json` fence is a return only if it has one of these.
 const REPORT_KEYS: [&str; 3] = ["status", "summary", "verdict"];
@@ -72,9 +95,8 @@ pub fn failing_verdict(value: &Value) -> Option<String> {
         let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let first = words.find(|word| !word.is_empty()).unwrap_or_default();
         let hedges = !is_among(first, &["pass", "passed"]) && text.to_lowercase().contains("fail");
-        let is_favourable =
-            || FAVOURABLE.split(' ').any(|it| it.eq_ignore_ascii_case(first)) && !hedges;
-        (is_among(first, &FAILING_VERDICTS) || (key == "verdict" && !is_favourable()))
+        let is_favourable = is_among(first, &FAVOURABLE) && !hedges;
+        (is_among(first, &FAILING_VERDICTS) || (key == "verdict" && !is_favourable))
             .then(|| format!("{key}: {}", crate::text::shorten(&said.to_string(), 200)))
     })
 }

@@ -295,7 +295,7 @@ impl<'a> Trial<'a> {
             let elsewhere = ledger.written_by(&self.bound.node.id).filter(|key| !in_run(key));
             files.extend(elsewhere.map(|key| (key.clone(), ledger.current(key).cloned())));
         });
-        if self.footing.kind == AttemptKind::Adopted && kept.is_none() {
+        if self.footing.kind == AttemptKind::Adopted {
             for artifact in &self.attempt.artifacts {
                 let found =
                     piflow_core::record::entries_within(self.watch.before(), &artifact.path);
