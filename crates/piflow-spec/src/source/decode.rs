@@ -68,7 +68,7 @@ impl Fitter<'_> {
     where
         T: DeserializeOwned + JsonSchema + 'static,
     {
-        let fits = self.fit(tree, &Shape::of::<T>(), Name::Whole(name));
+        let fits = self.fit(tree, Shape::of::<T>(), Name::Whole(name));
         let mut value = tree.to_value();
         if !fits {
             let Value::Object(stand_ins) = or() else { return None };

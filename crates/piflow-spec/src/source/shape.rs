@@ -3,17 +3,15 @@
 //! Only the keywords that `schemars` emits are understood, and types must not be recursive.
 
 use std::any::TypeId;
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde_json::Value;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value};
 
 use super::Content;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Shape {
     Any,
     Null,
@@ -47,7 +45,7 @@ pub(super) enum Shape {
     Either(Vec<Shape>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Field {
     pub name: String,
     pub shape: Shape,
@@ -55,23 +53,29 @@ pub(super) struct Field {
 }
 
 /// What becomes of the keys of an object that are not among its fields.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Others {
     Refused,
     Ignored,
     Kept(Box<Shape>),
 }
 
+/// The schemas that a `$ref` can name.
+struct Definitions<'a>(&'a Map<String, Value>);
+
 impl Shape {
-    pub fn of<T: JsonSchema + 'static>() -> Rc<Self> {
-        thread_local! {
-            static KNOWN: RefCell<HashMap<TypeId, Rc<Shape>>> = RefCell::default();
-        }
-        let derive = || {
-            let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
-            Rc::new(Self::read(settings.into_generator().subschema_for::<T>().as_value()))
-        };
-        KNOWN.with_borrow_mut(|known| known.entry(TypeId::of::<T>()).or_insert_with(derive).clone())
+    /// Derived once in a process.
+    pub fn of<T: JsonSchema + 'static>() -> &'static Self {
+        static KNOWN: Mutex<BTreeMap<TypeId, &Shape>> = Mutex::new(BTreeMap::new());
+        // Not inlined: that copies each schema once for every level above it.
+        let derive = || &*Box::leak(Box::new(Self::derive::<T>(SchemaGenerator::default())));
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(TypeId::of::<T>()).or_insert_with(derive)
+    }
+
+    fn derive<T: JsonSchema>(mut generator: SchemaGenerator) -> Self {
+        let schema = generator.subschema_for::<T>();
+        Definitions(generator.definitions()).read(schema.as_value())
     }
 
     /// Whether the value is of the right kind, whatever is inside it.
@@ -106,85 +110,113 @@ impl Shape {
             }
         }
     }
+}
 
-    fn read(schema: &Value) -> Self {
+impl Definitions<'_> {
+    fn read(&self, schema: &Value) -> Shape {
+        if let Some(name) = schema["$ref"].as_str().and_then(|it| it.strip_prefix("#/$defs/")) {
+            return self.read(&self.0[name]);
+        }
         if let Some(options) = schema["oneOf"].as_array().or(schema["anyOf"].as_array()) {
-            return Self::tagged(options).unwrap_or_else(|| Self::either(options));
+            return self.tagged(options).unwrap_or_else(|| self.either(options));
         }
         match &schema["type"] {
-            Value::String(kind) => Self::of_kind(kind, schema),
+            Value::String(kind) => self.of_kind(kind, schema),
             kinds @ Value::Array(_) => {
-                Self::Either(strings(kinds).map(|kind| Self::of_kind(kind, schema)).collect())
+                Shape::Either(strings(kinds).map(|kind| self.of_kind(kind, schema)).collect())
             }
-            _ => Self::Any,
+            _ => Shape::Any,
         }
     }
 
-    fn of_kind(kind: &str, schema: &Value) -> Self {
+    fn of_kind(&self, kind: &str, schema: &Value) -> Shape {
         match kind {
-            "null" => Self::Null,
-            "boolean" => Self::Bool { only: schema["const"].as_bool() },
-            "number" => Self::Number,
+            "null" => Shape::Null,
+            "boolean" => Shape::Bool { only: schema["const"].as_bool() },
+            "number" => Shape::Number,
             "integer" => {
                 // Past 2^53, a number does not survive other readers of JSON.
                 let widest = if schema["format"] == "uint32" { u32::MAX.into() } else { 9e15 };
                 let min = schema["minimum"].as_f64().unwrap_or(-widest);
-                Self::Integer { min, max: schema["maximum"].as_f64().unwrap_or(widest) }
+                Shape::Integer { min, max: schema["maximum"].as_f64().unwrap_or(widest) }
             }
             "string" => {
                 let words = strings(&schema["enum"]).chain(schema["const"].as_str());
                 match words.map(String::from).collect::<Vec<_>>() {
-                    none if none.is_empty() => Self::Text { non_empty: schema["minLength"] == 1 },
-                    words => Self::Words(words),
+                    none if none.is_empty() => Shape::Text { non_empty: schema["minLength"] == 1 },
+                    words => Shape::Words(words),
                 }
             }
-            "array" => Self::List {
-                item: Box::new(Self::read(&schema["items"])),
+            "array" => Shape::List {
+                item: Box::new(self.read(&schema["items"])),
                 unique: schema["uniqueItems"] == true,
                 non_empty: schema["minItems"] == 1,
             },
-            _ => Self::object(schema),
+            _ => self.object(schema),
         }
     }
 
-    fn object(schema: &Value) -> Self {
+    fn object(&self, schema: &Value) -> Shape {
         let field = |(name, field): (&String, _)| Field {
             name: name.clone(),
-            shape: Self::read(field),
+            shape: self.read(field),
             required: strings(&schema["required"]).any(|required| required == name),
         };
         let fields = schema["properties"].as_object().into_iter().flatten().map(field).collect();
         let others = match &schema["additionalProperties"] {
             Value::Bool(false) => Others::Refused,
             Value::Null => Others::Ignored,
-            others => Others::Kept(Box::new(Self::read(others))),
+            others => Others::Kept(Box::new(self.read(others))),
         };
-        Self::Object { fields, others }
+        Shape::Object { fields, others }
     }
 
-    fn tagged(options: &[Value]) -> Option<Self> {
+    fn tagged(&self, options: &[Value]) -> Option<Shape> {
         let fields = options.first()?["properties"].as_object()?;
         let (tag, _) = fields.iter().find(|(_, field)| field["const"].is_string())?;
         let variants = options.iter().map(|option| {
-            Some((option["properties"][tag]["const"].as_str()?.into(), Self::read(option)))
+            Some((option["properties"][tag]["const"].as_str()?.into(), self.read(option)))
         });
-        Some(Self::Tagged { tag: tag.clone(), variants: variants.collect::<Option<_>>()? })
+        Some(Shape::Tagged { tag: tag.clone(), variants: variants.collect::<Option<_>>()? })
     }
 
     /// Each documented variant of an enum is an option of its own; they are joined again here.
-    fn either(options: &[Value]) -> Self {
+    fn either(&self, options: &[Value]) -> Shape {
         let (mut words, mut shapes) = (Vec::new(), Vec::new());
-        for option in options {
-            match Self::read(option) {
-                Self::Words(more) => words.extend(more),
+        let alternatives = options.iter().flat_map(|option| match self.read(option) {
+            Shape::Either(shapes) => shapes,
+            shape => vec![shape],
+        });
+        for shape in alternatives {
+            match shape {
+                Shape::Words(more) => words.extend(more),
                 shape => shapes.push(shape),
             }
         }
-        shapes.extend((!words.is_empty()).then_some(Self::Words(words)));
-        Self::Either(shapes)
+        shapes.extend((!words.is_empty()).then_some(Shape::Words(words)));
+        shapes.sort_by_key(|shape| *shape == Shape::Null);
+        Shape::Either(shapes)
     }
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::generate::SchemaSettings;
+
+    use super::*;
+    use crate::flow::authoring::FlowFile;
+    use crate::template::authoring::{MetaFile, NodeFile};
+
+    /// A constraint that stands beside a `$ref` would be lost.
+    #[test]
+    fn references_read_like_the_schemas_that_they_name() {
+        let inlining = || SchemaSettings::default().with(|it| it.inline_subschemas = true).into();
+        assert_eq!(*Shape::of::<NodeFile>(), Shape::derive::<NodeFile>(inlining()));
+        assert_eq!(*Shape::of::<MetaFile>(), Shape::derive::<MetaFile>(inlining()));
+        assert_eq!(*Shape::of::<FlowFile>(), Shape::derive::<FlowFile>(inlining()));
+    }
 }
