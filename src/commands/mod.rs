@@ -37,6 +37,7 @@ mod worker;
 use crate::error::CommandResult;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Run(Box<run::RunArgs>),
     Status(status::StatusArgs),
