@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use rustix::fs::{AtFlags, Mode, OFlags};
+
 use crate::jail::grants::{Reach, locate};
 use crate::sync::lock;
 
@@ -41,6 +43,10 @@ const PYTEST_CONFIG: [&str; 6] =
 /// What a linked worktree shares with the main `.git`.
 const SHARED_BY_WORKTREES: [&str; 9] =
     ["HEAD", "config", "info", "logs", "objects", "packed-refs", "refs", "reftable", "shallow"];
+const SEARCH_ONLY: OFlags = OFlags::CLOEXEC.union(cfg_select! {
+    target_os = "linux" => { OFlags::PATH }
+    _ => { OFlags::RDONLY }
+});
 const LARGEST_TEXT: u64 = 16 << 20;
 
 /// Remembers which settings each folder holds, until the folder changes.
@@ -54,19 +60,26 @@ impl Ancestors {
             let Ok(modified) = folder.metadata().and_then(|it| it.modified()) else { continue };
             let mut known = lock(&self.0);
             if known.get(folder).is_none_or(|(seen, _)| *seen != modified) {
-                // Only the first part of a name changes this folder when it appears.
-                let is_present = |name: &&str| {
-                    name.split('/').next().is_some_and(|first| folder.join(first).exists())
-                };
-                let names =
-                    OPTIONAL_CONFIG.into_iter().chain(PYTEST_CONFIG).filter(is_present).collect();
-                known.insert(folder.clone(), (modified, names));
+                known.insert(folder.clone(), (modified, config_in(folder)));
             }
             files.extend(known[folder].1.iter().map(|name| folder.join(name)));
         }
         files.retain(|path| path.is_file());
         files
     }
+}
+
+fn config_in(folder: &Path) -> Vec<&'static str> {
+    // Looking up from the open folder spares the kernel the path to it, for each name.
+    let Ok(folder) = rustix::fs::open(folder, SEARCH_ONLY, Mode::empty()) else {
+        return Vec::new();
+    };
+    // Only the first part of a name changes this folder when it appears.
+    let is_present = |name: &&str| {
+        let first = name.split('/').next().unwrap_or(name);
+        rustix::fs::statat(&folder, first, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    };
+    OPTIONAL_CONFIG.into_iter().chain(PYTEST_CONFIG).filter(is_present).collect()
 }
 
 /// The working folder, the granted folders, and all that are above them.

@@ -29,16 +29,32 @@ const FACTS: [&str; 6] = [
 ];
 /// Often links that lead out of `/etc`.
 const LINKED_SETTINGS: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"];
-/// Not worth the time to sort into public and secret: the settings of services that no node runs,
-/// and `alternatives`, which holds only links. Each is the start of a name in `/etc`.
-const UNUSED_SETTINGS: [&str; 20] = [
+/// Not worth sorting into public and secret, nor a rule for each node: the settings of booting,
+/// logging in, packages and services that no node runs, and `alternatives`, which holds only
+/// links. Each is the start of a name in `/etc`.
+const UNUSED_SETTINGS: [&str; 40] = [
+    "adduser",
     "alternatives",
     "apparmor",
-    "cron.",
+    "apt",
+    "binfmt.d",
+    "cron",
     "dbus-1",
+    "debconf",
+    "deluser",
+    "dhcp",
+    "dpkg",
+    "grub",
     "init.d",
+    "initramfs",
+    "kernel",
+    "logcheck",
     "logrotate",
-    "pam.d",
+    "modprobe.d",
+    "modules",
+    "motd",
+    "NetworkManager",
+    "pam.",
     "polkit-1",
     "rc0.d",
     "rc1.d",
@@ -47,11 +63,16 @@ const UNUSED_SETTINGS: [&str; 20] = [
     "rc4.d",
     "rc5.d",
     "rc6.d",
+    "rcS.d",
     "security",
     "selinux",
     "skel",
+    "sysctl",
     "systemd",
+    "tmpfiles.d",
     "udev",
+    "update-motd.d",
+    "X11",
 ];
 const SINKS: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
@@ -102,7 +123,10 @@ fn is_public(folder: &Path, public_parts: &mut Vec<PathBuf>) -> bool {
 
 fn is_unused(entry: &fs::DirEntry) -> bool {
     let name = entry.file_name();
-    UNUSED_SETTINGS.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+    // Such as `passwd-`.
+    let is_backup = name.as_encoded_bytes().ends_with(b"-");
+    is_backup
+        || UNUSED_SETTINGS.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
 #[cfg(test)]
