@@ -6,6 +6,7 @@ use std::time::Duration;
 use piflow_core::record::{Redo, Settings};
 use piflow_engine::folder::control::{self, Request};
 use piflow_engine::folder::{RunFolder, Snapshot};
+use piflow_engine::process::Launcher;
 use piflow_engine::{clock, driver};
 
 use crate::driving::{self, WaitArgs};
@@ -45,6 +46,7 @@ pub struct NodeArgs {
 }
 
 pub fn node(args: NodeArgs) -> CommandResult {
+    let _head_start = (args.rerun || args.resume).then(Launcher::anticipate);
     let folder = runs::find(Some(&args.run))?;
     let run = folder.read()?;
     let vertex = &run.pass().graph[node_named(&run.pass().graph, &args.id)?];

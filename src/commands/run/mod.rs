@@ -11,6 +11,7 @@ use std::path::Path;
 use piflow_core::record::Settings;
 use piflow_engine::driver;
 use piflow_engine::folder::RunFolder;
+use piflow_engine::process::Launcher;
 use piflow_engine::worktree::Origin;
 
 pub use self::flags::RunArgs;
@@ -25,9 +26,7 @@ pub fn run(args: RunArgs) -> CommandResult {
     if let Some(file) = args.workflow.flow_file() {
         return flow::run(&args, &file);
     }
-    if !args.dry_run && args.sandbox == Sandbox::Local {
-        piflow_engine::process::Launcher::anticipate();
-    }
+    let _head_start = (!args.dry_run && args.sandbox == Sandbox::Local).then(Launcher::anticipate);
     let Loaded { mut plan, workspace } = args.workflow.load_for(Place::of(args.worktree))?;
     let beside = runs::beside(&plan.folder);
     if let (Some(runs), Some(_)) = (&beside, &args.out) {

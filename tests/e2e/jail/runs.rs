@@ -99,3 +99,13 @@ fn nothing_survives_a_kill_of_the_driver_or_of_its_group() {
         assert!(!fs::read_dir(private).unwrap().flatten().any(|slot| furnished(&slot)));
     }
 }
+
+#[test]
+fn a_reaper_shows_neither_the_drivers_command_line_nor_its_variables() {
+    let mut project = Project::new();
+    project.env.push(("OPENAI_API_KEY".into(), "invented-one".into()));
+    let script = "tr -d '\\0' < /proc/$PPID/cmdline > seen.txt; ! cat /proc/$PPID/environ";
+    project.node("only", json!({"contract": {"artifacts": ["seen.txt"]}, "op": [sh(script)]}));
+    project.run(&[]).exits(0);
+    assert_eq!(project.read(format!("{RUN}/seen.txt")), "piflow-reaper");
+}

@@ -78,6 +78,7 @@ impl<'a> Monitor<'a> {
             }
             patience = TICK;
         };
+        self.run.wind_down();
         report(self.take_in(book.news(Duration::ZERO)));
         // A short run of commands is as cheap to do again as to flush.
         if self.owes_flush || session.is_some() || self.opened.elapsed() > FLUSH_INTERVAL {

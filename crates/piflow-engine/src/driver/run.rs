@@ -102,6 +102,11 @@ impl Run {
         self.launcher.as_ref().expect("bug: a dry run tried to start a process")
     }
 
+    /// For when no node is left to start.
+    pub(super) fn wind_down(&self) {
+        self.launcher.iter().for_each(Launcher::wind_down);
+    }
+
     pub fn key(&self, path: &str) -> String {
         self.settings.roots.key(path)
     }

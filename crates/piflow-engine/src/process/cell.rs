@@ -138,7 +138,8 @@ impl Cell {
         confirm: bool,
     ) -> Result<Started, ProcessError> {
         let file = find_program(launch).map_err(ProcessError::NotStarted)?;
-        Arc::clone(&self.pool).staff(self.slot_mut())?;
+        let is_jailed = self.jail().is_some();
+        Arc::clone(&self.pool).staff(self.slot_mut(), is_jailed)?;
         let (ruleset, writable, mut environment, loans) = match self.admit(launch, &file)? {
             Some(Admission { ruleset, writable, environment, loans }) => {
                 (Some(ruleset), writable, environment, loans)

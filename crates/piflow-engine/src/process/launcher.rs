@@ -8,16 +8,23 @@ use std::sync::{Arc, Mutex};
 use std::{env, thread};
 
 use super::private::{self, PrivateFolder};
-use super::slot::Slot;
+use super::slot::{Reaper, Slot};
 use super::{Cell, ProcessError};
 use crate::folder::places;
 use crate::jail::{Confinement, Jail, Sandbox};
 use crate::sync::lock;
 
+/// The reaper of a [`HeadStart`], until a jailed process needs one.
+static SPARE: Mutex<Option<Reaper>> = Mutex::new(None);
+
 /// Dropping the last clone and the last [`Cell`] waits for the reapers to exit, so the run's lock
 /// is free afterwards.
 #[derive(Clone)]
 pub struct Launcher(pub(super) Arc<Pool>);
+
+/// Dropping it ends the reaper that was started ahead, if nothing has used it.
+#[must_use]
+pub struct HeadStart(());
 
 pub(super) struct Pool {
     program: PathBuf,
@@ -25,6 +32,7 @@ pub(super) struct Pool {
     private_root: PathBuf,
     next_number: AtomicUsize,
     idle: Mutex<Vec<Slot>>,
+    dismissed: Mutex<Vec<Slot>>,
     pub jail: Option<Arc<Jail>>,
     pub no_input: File,
 }
@@ -47,16 +55,21 @@ impl Launcher {
             private_root,
             next_number: AtomicUsize::new(0),
             idle: Mutex::default(),
+            dismissed: Mutex::default(),
             jail,
             no_input: File::open("/dev/null").map_err(ProcessError::Pipe)?,
         })))
     }
 
-    /// Surveys the system for the jail while the caller does something else. The first node does it
-    /// otherwise, and reports any failure.
-    pub fn anticipate() {
+    /// Gets a reaper and the jail's survey of the system ready while the caller loads a workflow.
+    /// The first node does both otherwise, and reports any failure. Call it before opening any file
+    /// or handling any signal.
+    pub fn anticipate() -> HeadStart {
+        let spare = Reaper::fork();
+        *lock(&SPARE) = spare;
         let survey = || new_jail(&private_root().ok()?).ok()?.fixed_rules().ok().map(drop);
         let _ = thread::Builder::new().spawn(survey);
+        HeadStart(())
     }
 
     /// Starts reapers until this many are idle, without waiting for them to be ready.
@@ -64,9 +77,14 @@ impl Launcher {
         let missing = reapers.saturating_sub(lock(&self.0.idle).len());
         // The first node meets the same failures, and reports them.
         for mut slot in (0..missing).map_while(|_| self.0.new_slot().ok()) {
-            let _ = self.0.staff(&mut slot);
+            let _ = self.0.staff(&mut slot, self.0.jail.is_some());
             lock(&self.0.idle).insert(0, slot);
         }
+    }
+
+    /// Has the idle reapers clean up and exit while the caller does its own last work.
+    pub fn wind_down(&self) {
+        self.0.dismiss_idle();
     }
 
     /// A place for one attempt, with a clean private home and temporary folder. It costs no
@@ -102,17 +120,37 @@ impl Pool {
         Ok(Slot::new(folder))
     }
 
-    pub fn staff(&self, slot: &mut Slot) -> Result<(), ProcessError> {
-        slot.staff(&self.program, self.run_lock.as_ref().map(AsFd::as_fd)).map_err(|source| {
-            ProcessError::ReaperNotStarted { program: self.program.clone(), source }
+    /// Gives the slot a reaper unless it has one. Does not wait for it to be ready.
+    pub fn staff(&self, slot: &mut Slot, is_jailed: bool) -> Result<(), ProcessError> {
+        if slot.is_staffed() {
+            return Ok(());
+        }
+        let spare = lock(&SPARE).take_if(|_| is_jailed);
+        let reaper = spare.map_or_else(|| Reaper::start(&self.program), Ok);
+        let staffed = reaper.and_then(|it| slot.staff(it, self.run_lock.as_ref().map(AsFd::as_fd)));
+        staffed.map_err(|source| ProcessError::ReaperNotStarted {
+            program: self.program.clone(),
+            source,
         })
+    }
+
+    /// All of them before any is waited for, so that they clean up side by side.
+    fn dismiss_idle(&self) {
+        let idle = std::mem::take(&mut *lock(&self.idle));
+        idle.iter().for_each(Slot::dismiss);
+        lock(&self.dismissed).extend(idle);
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        // All of them first, so that they clean up side by side.
-        lock(&self.idle).iter().for_each(Slot::dismiss);
+        self.dismiss_idle();
+    }
+}
+
+impl Drop for HeadStart {
+    fn drop(&mut self) {
+        lock(&SPARE).take();
     }
 }
 

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use cell::{Cell, Child, ChildGuard};
-pub use launcher::Launcher;
+pub use launcher::{HeadStart, Launcher};
 pub use reaper::reaper_main;
 pub use stop::StopSignal;
 

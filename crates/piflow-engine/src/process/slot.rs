@@ -6,8 +6,10 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
+
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 use super::private::{self, PrivateFolder};
 use super::wire::{self, Reply};
@@ -26,9 +28,59 @@ pub struct Slot {
     pub is_filtered: bool,
 }
 
-struct Reaper {
-    process: Child,
+/// Dropping it ends the process, and waits for that.
+pub struct Reaper {
+    /// Absent once it has been waited for.
+    process: Option<Pid>,
     socket: Arc<UnixStream>,
+    is_filtered: bool,
+}
+
+impl Reaper {
+    /// Does not wait for it to be ready.
+    pub fn start(program: &Path) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let process = Command::new(program)
+            .arg0(reaper::NAME)
+            .env_clear()
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let process = Some(Pid::from_child(&process));
+        Ok(Self { process, socket: Arc::new(socket), is_filtered: false })
+    }
+
+    /// One for jailed processes only, if this process can still be copied.
+    pub fn fork() -> Option<Self> {
+        cfg_select! {
+            target_os = "linux" => {
+                let (process, socket) = reaper::forked::start()?;
+                Some(Self { process: Some(process), socket: Arc::new(socket), is_filtered: true })
+            }
+            _ => { None }
+        }
+    }
+
+    fn is_alive(&mut self) -> bool {
+        self.process.take_if(|it| !matches!(waitpid(Some(*it), WaitOptions::NOHANG), Ok(None)));
+        self.process.is_some()
+    }
+
+    fn dismiss(&self) {
+        // This fails only if it has gone already.
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        self.dismiss();
+        if let Some(process) = self.process {
+            // Waiting fails only if it is gone already.
+            let _ = rustix::io::retry_on_intr(|| waitpid(Some(process), WaitOptions::empty()));
+        }
+    }
 }
 
 impl Slot {
@@ -36,23 +88,15 @@ impl Slot {
         Self { reaper: None, folder, blank: None, busy: false, is_filtered: false }
     }
 
-    /// Starts the reaper unless there is one. Does not wait for it to be ready.
-    pub fn staff(&mut self, program: &Path, run_lock: Option<BorrowedFd>) -> io::Result<()> {
-        if self.reaper.is_some() {
-            return Ok(());
-        }
-        let (socket, theirs) = UnixStream::pair()?;
+    pub fn is_staffed(&self) -> bool {
+        self.reaper.is_some()
+    }
+
+    pub fn staff(&mut self, reaper: Reaper, run_lock: Option<BorrowedFd>) -> io::Result<()> {
         let locks: Vec<BorrowedFd> = run_lock.into_iter().chain([self.folder.lock()]).collect();
-        wire::send_hold(&socket, &locks)?;
-        let process = Command::new(program)
-            .arg0(reaper::NAME)
-            .arg(&self.folder.path)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        self.reaper = Some(Reaper { process, socket: Arc::new(socket) });
+        wire::send_hold(&reaper.socket, &self.folder.path, &locks)?;
+        self.is_filtered = reaper.is_filtered;
+        self.reaper = Some(reaper);
         Ok(())
     }
 
@@ -68,21 +112,18 @@ impl Slot {
 
     /// False if its reaper has died.
     pub fn is_alive(&mut self) -> bool {
-        self.reaper.as_mut().is_none_or(|it| matches!(it.process.try_wait(), Ok(None)))
+        self.reaper.as_mut().is_none_or(Reaper::is_alive)
     }
 
     /// Tells the reaper to end what it runs, clean up and exit.
     pub fn dismiss(&self) {
-        // This fails only if it has gone already.
-        let _ = self.reaper.as_ref().map(|it| it.socket.shutdown(Shutdown::Both));
+        self.reaper.iter().for_each(Reaper::dismiss);
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.dismiss();
-        // Waiting fails only if the reaper is gone already.
-        let _ = self.reaper.as_mut().map(|it| it.process.wait());
+        self.reaper = None;
         if self.folder.is_in_place() {
             // No reaper has removed it. If this fails, the next owner empties the folder.
             let _ = private::remove(&self.folder.path);

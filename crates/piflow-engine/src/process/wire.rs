@@ -26,8 +26,8 @@ const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(4));
 type Header = [[u8; 4]; 3];
 
 pub enum Request {
-    /// Locks to keep until the reaper exits.
-    Hold(Vec<OwnedFd>),
+    /// The private folder to remove at the end, and the locks to keep until then.
+    Hold(PathBuf, Vec<OwnedFd>),
     Start(Start),
     /// Ignored if nothing runs: it may cross the news that the process has ended.
     Terminate,
@@ -106,8 +106,9 @@ impl CommandLine {
     }
 }
 
-pub fn send_hold(socket: &UnixStream, locks: &[BorrowedFd]) -> io::Result<()> {
-    send(socket, [HOLD, 0, 0], &[], locks)
+pub fn send_hold(socket: &UnixStream, folder: &Path, locks: &[BorrowedFd]) -> io::Result<()> {
+    let folder = folder.as_os_str().as_bytes();
+    send(socket, [HOLD, number(folder.len())?, 0], folder, locks)
 }
 
 /// The descriptors are the three standard streams, and then the ruleset if there is one.
@@ -117,7 +118,6 @@ pub fn send_start(
     descriptors: &[BorrowedFd],
     confirm: bool,
 ) -> io::Result<()> {
-    let number = |count: usize| u32::try_from(count).map_err(io::Error::other);
     let kind = if confirm { SPAWN } else { RUN };
     let header = [kind, number(command.strings.len())?, number(command.arguments)?];
     send(socket, header, &command.strings, descriptors)
@@ -147,13 +147,13 @@ pub fn receive_request(mut socket: &UnixStream) -> io::Result<Request> {
     socket.read_exact(&mut header.as_flattened_mut()[received.bytes..])?;
 
     let [kind, length, arguments] = header.map(u32::from_ne_bytes);
+    let mut strings = vec![0; length as usize];
+    socket.read_exact(&mut strings)?;
     match kind {
-        HOLD => Ok(Request::Hold(descriptors)),
+        HOLD => Ok(Request::Hold(OsStr::from_bytes(&strings).into(), descriptors)),
         TERMINATE => Ok(Request::Terminate),
         // A ruleset that got lost on the way must not pass for an unjailed start.
         RUN | SPAWN if !received.flags.contains(rustix::net::ReturnFlags::CTRUNC) => {
-            let mut strings = vec![0; length as usize];
-            socket.read_exact(&mut strings)?;
             let ruleset = if descriptors.len() > 3 { descriptors.pop() } else { None };
             let stdio = descriptors.try_into().map_err(|_| io::ErrorKind::InvalidData)?;
             let command = CommandLine { strings, arguments: arguments as usize };
@@ -183,6 +183,10 @@ impl Reply {
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }
+}
+
+fn number(count: usize) -> io::Result<u32> {
+    u32::try_from(count).map_err(io::Error::other)
 }
 
 fn send(

@@ -31,12 +31,16 @@ struct Plan<'a> {
     errno: AtomicI32,
 }
 
+/// Filters this process for good, the first time.
+pub fn warden() -> io::Result<&'static Warden> {
+    match WARDEN.get() {
+        Some(warden) => Ok(warden),
+        None => Warden::start().map(|warden| WARDEN.get_or_init(|| warden)),
+    }
+}
+
 pub fn spawn(command: &CommandParts, stdio: &[OwnedFd; 3], ruleset: BorrowedFd) -> io::Result<Pid> {
-    let warden = match WARDEN.get() {
-        Some(warden) => warden,
-        None => Warden::start().map(|warden| WARDEN.get_or_init(|| warden))?,
-    };
-    warden.admit(command.writable.iter().map(|path| super::os_str(path).into()).collect());
+    warden()?.admit(command.writable.iter().map(|path| super::os_str(path).into()).collect());
     let plan = Plan {
         command,
         arguments: null_terminated(&command.arguments),

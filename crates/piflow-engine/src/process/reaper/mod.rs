@@ -2,6 +2,8 @@
 
 mod family;
 #[cfg(target_os = "linux")]
+pub mod forked;
+#[cfg(target_os = "linux")]
 mod jailed;
 
 use std::convert::Infallible;
@@ -11,7 +13,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -36,18 +38,19 @@ const MOST_DESCRIPTORS: u64 = 10_240;
 
 /// The first thing for `main` to call. Returns `Some` if this process was started as a reaper.
 pub fn reaper_main() -> Option<ExitCode> {
-    let mut args = env::args_os();
-    if args.next().is_none_or(|name| name != NAME) {
+    if env::args_os().next().is_none_or(|name| name != NAME) {
         make_room_for_descriptors();
         return None;
     }
-    let folder = args.next()?;
-    let mut locks = Vec::new();
+    Some(if live(|| ()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A reaper's whole life, with the driver's socket as its input. Returns whether it has cleaned up.
+fn live(prepare: fn()) -> bool {
+    let mut held = None;
     // Serving ends in an error, which as a rule says that the driver has hung up.
-    let Err(_) = serve(&mut locks);
-    // Only a folder whose lock the driver has handed over is this process's to remove.
-    let removed = !locks.is_empty() && private::remove(Path::new(&folder)).is_ok();
-    Some(if removed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let Err(_) = serve(prepare, &mut held);
+    held.is_some_and(|(folder, _locks)| private::remove(&folder).is_ok())
 }
 
 /// A failure of either step costs only speed, or room for very many nodes at once.
@@ -62,16 +65,17 @@ fn make_room_for_descriptors() {
     drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), EXPECTED_DESCRIPTORS));
 }
 
-fn serve(locks: &mut Vec<OwnedFd>) -> io::Result<Infallible> {
+fn serve(prepare: fn(), held: &mut Option<(PathBuf, Vec<OwnedFd>)>) -> io::Result<Infallible> {
     // Outside the driver's process group, so that a kill of the group leaves this one to clean up.
     rustix::process::setsid()?;
     family::adopt_orphans()?;
     withhold_inherited_descriptors()?;
     let driver = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let signals = listen_for_signals()?;
+    prepare();
     loop {
         match wire::receive_request(&driver)? {
-            Request::Hold(more) => locks.extend(more),
+            Request::Hold(folder, locks) => *held = Some((folder, locks)),
             Request::Terminate => {}
             Request::Start(start) => run(start, &driver, &signals)?.send(&driver)?,
         }
