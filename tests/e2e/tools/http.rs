@@ -41,7 +41,8 @@ fn only_a_refusal_counts_as_not_executed() {
     mentions(&not_executed(status(429)), &["429"]);
     mentions(&unknown(status(502)), &["502"]);
     mentions(&unknown(server.call("cut_off", json!({}), bench.limit())), &["without answering"]);
-    assert_eq!(stub.received().len(), 4);
+    mentions(&unknown(server.call("fault", json!({}), bench.limit())), &["Internal server error"]);
+    assert_eq!(stub.received().len(), 5);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use piflow_engine::tools::call::Outcome;
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
-use super::{Bench, TOKEN, mentions, not_executed, unknown};
+use super::{Bench, TOKEN, done, mentions, not_executed, unknown};
 use crate::project::wait_until;
 
 fn starts(bench: &Bench) -> Vec<Pid> {
@@ -29,6 +29,42 @@ fn every_page_of_the_list_is_read() {
 }
 
 #[test]
+fn an_empty_cursor_ends_the_list_only_if_nothing_new_is_behind_it() {
+    let bench = Bench::new();
+    let names = |mode| -> Vec<_> {
+        bench.tools(&bench.stub(mode)).unwrap().iter().map(|tool| tool.name.clone()).collect()
+    };
+    assert_eq!(names("empty-cursor"), ["echo", "ledger"]);
+    assert_eq!(names("ends-empty"), ["echo"]);
+}
+
+#[test]
+fn a_list_that_has_changed_is_read_again() {
+    let bench = Bench::new();
+    let server = bench.stub("normal");
+    let has_grown = || bench.tools(&server).unwrap().iter().any(|tool| tool.name == "added");
+    assert!(!has_grown());
+    bench.value(&server, "grow", json!({}));
+    wait_until("the new tool is listed", has_grown);
+    assert_eq!(starts(&bench).len(), 1);
+}
+
+#[test]
+fn a_result_has_to_fit_the_tools_output_schema() {
+    let bench = Bench::new();
+    let server = bench.stub("normal");
+    let total = |kind| server.call("total", json!({"kind": kind}), bench.limit());
+    assert_eq!(done(total("fitting")), json!({"cents": 5}));
+    mentions(&unknown(total("unfit")), &["outputSchema", "at /cents"]);
+    mentions(&unknown(total("plain")), &["no structuredContent"]);
+    assert_eq!(total("error"), Outcome::Failed("ledger locked".into()));
+
+    let uncheckable = server.call("mistyped", json!({}), bench.limit());
+    mentions(&not_executed(uncheckable), &["`mistyped`", "outputSchema"]);
+    assert!(!bench.stub.log().contains(&"mistyped".into()));
+}
+
+#[test]
 fn a_result_is_its_structured_part_or_else_its_text() {
     let bench = Bench::new();
     let server = bench.stub("normal");
@@ -46,6 +82,7 @@ fn an_error_is_never_a_result() {
     assert_eq!(call("ledger"), Outcome::Failed("ledger locked".into()));
     let refusal = "MCP server `stub` answered with error -32602: no such tool";
     assert_eq!(call("absent"), Outcome::Failed(refusal.into()));
+    mentions(&unknown(call("relay")), &["Request timed out"]);
 }
 
 #[test]

@@ -1,18 +1,31 @@
 //! Reads a tool's answer.
 
+use piflow_core::json_schema::Schema;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
+use super::failure::{Failure, Kind};
 use crate::tools::call::{Outcome, Output};
 
-pub(super) fn outcome(result: CallToolResult) -> Outcome {
+/// `schema` is the tool's `outputSchema`. A result that does not fit it is no usable answer, and
+/// no failure that could be retried either: the tool says that it has done its work.
+pub(super) fn outcome(result: CallToolResult, schema: Option<&Schema>) -> Result<Outcome, Failure> {
     let text = result.content.into_iter().map(text_of).collect::<Vec<_>>().join("\n");
-    let structured = result.structured_content.filter(|value| !value.is_null());
+    let structured = result.structured_content.filter(|it| !it.is_null() || schema.is_some());
     let output = Output { text, structured };
-    if result.is_error != Some(true) {
-        return Outcome::Done(output);
+    if result.is_error == Some(true) {
+        let reason = Some(output.into_text()).filter(|reason| !reason.is_empty());
+        return Ok(Outcome::Failed(reason.unwrap_or("the tool failed and gave no reason".into())));
     }
-    let reason = Some(output.into_text()).filter(|reason| !reason.is_empty());
-    Outcome::Failed(reason.unwrap_or_else(|| "the tool failed and gave no reason".into()))
+    let violations = match (schema, &output.structured) {
+        (None, _) => Vec::new(),
+        (Some(_), None) => vec!["it has no structuredContent".into()],
+        (Some(schema), Some(structured)) => schema.violations(structured),
+    };
+    if violations.is_empty() {
+        return Ok(Outcome::Done(output));
+    }
+    let words = format!("gave a result that breaks its outputSchema: {}", violations.join("; "));
+    Err(Failure::new(Kind::Unanswered, words))
 }
 
 /// What is not text is named, so that its absence is noticed.

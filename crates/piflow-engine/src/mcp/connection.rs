@@ -1,52 +1,37 @@
-//! One session with a server, from the handshake to its end.
+//! A started or reached server, and what a failure says about a call and about the connection.
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reqwest::Url;
-use reqwest::header::HeaderMap;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientCapabilities, ClientConfig, Implementation,
-    PaginatedRequestParams, ProtocolVersion,
-};
-use rmcp::service::{ClientLifecycleMode, RunningService, serve_client_with_lifecycle};
+use rmcp::RoleClient;
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ProtocolVersion};
+use rmcp::service::ClientLifecycleMode;
+use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::common::client_side_sse::ExponentialBackoff;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{StreamableHttpClientTransport, Transport};
-use rmcp::{Peer, RoleClient};
 
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Kind};
+use super::listing::Listing;
 use super::process::Process;
-use super::{Definition, Tool, answer};
+use super::session::{Session, http_transport};
+use super::{Definition, answer};
+use crate::http;
 use crate::secrets::Secrets;
+use crate::sync::lock;
 use crate::tools::Host;
 use crate::tools::call::{Limit, MAX_RESULT_BYTES, Outcome};
-use crate::{http, runtime};
 
-const MAX_TOOLS: usize = 10_000;
-const MAX_PAGES: usize = 1_000;
-/// How long a session may take to say goodbye.
-const CLOSE_LIMIT: Duration = Duration::from_secs(1);
 /// The pause before asking again for an answer that the server has put off.
 const CONTINUE_AFTER: Duration = Duration::from_millis(100);
-
-type Service = RunningService<RoleClient, ClientConfig>;
+/// What answers at an address can be replaced without a word.
+const REMOTE_LISTING_LIFE: Duration = Duration::from_secs(60);
 
 pub(super) struct Connection {
-    pub tools: Arc<[Tool]>,
+    listing: Mutex<Arc<Listing>>,
     session: Session,
     remote: Remote,
     spent: AtomicBool,
-}
-
-/// Dropping it closes a process's stdin, or ends an HTTP session.
-struct Session {
-    peer: Peer<RoleClient>,
-    service: Option<Service>,
 }
 
 struct Remote {
@@ -68,7 +53,7 @@ impl Connection {
         match attempt(ClientLifecycleMode::Initialize).await {
             Ok(connection) => Ok(connection),
             Err((reason, Kind::NotSent | Kind::Lost | Kind::Unanswered)) => Err(reason),
-            Err((first, Kind::Answered | Kind::Refused)) => {
+            Err((first, Kind::Answered | Kind::Faulted | Kind::Refused)) => {
                 let preferred_versions = vec![ProtocolVersion::LATEST];
                 let second = attempt(ClientLifecycleMode::Discover { preferred_versions }).await;
                 second.map_err(|_| first)
@@ -102,8 +87,9 @@ impl Connection {
             }
         };
         let failure = match started {
-            Ok(Ok((session, tools))) => {
-                return Ok(Self { tools, session, remote, spent: AtomicBool::new(false) });
+            Ok(Ok((session, listing))) => {
+                let listing = Mutex::new(listing.into());
+                return Ok(Self { listing, session, remote, spent: AtomicBool::new(false) });
             }
             Ok(Err(failure)) => failure,
             Err(interrupted) => {
@@ -121,12 +107,38 @@ impl Connection {
         !self.spent.load(Ordering::Relaxed) && !self.session.peer.is_transport_closed()
     }
 
+    pub fn listing(&self) -> Arc<Listing> {
+        lock(&self.listing).clone()
+    }
+
+    /// Reads the list again if it may have changed. If that fails, the old one stands.
+    pub async fn refresh_listing(&self, limit: Limit<'_>) {
+        let is_old = self.is_remote() && self.listing().read_at.elapsed() > REMOTE_LISTING_LIFE;
+        if !self.session.take_tools_changed() && !is_old {
+            return;
+        }
+        match limit.run(Listing::read(&self.session.peer)).await {
+            Ok(Ok(listing)) => *lock(&self.listing) = listing.into(),
+            Ok(Err(failure)) => self.note(&failure),
+            Err(_) => {}
+        }
+    }
+
     pub async fn call(&self, mut request: CallToolRequestParams, limit: Limit<'_>) -> Outcome {
+        let listing = self.listing();
+        let schema = match listing.output_schema(&request.name) {
+            Ok(schema) => schema,
+            Err(why) => {
+                let (server, tool) = (&self.remote.label, &request.name);
+                let words = format!("{server} gives `{tool}` an unusable outputSchema: {why}");
+                return Outcome::NotExecuted(words);
+            }
+        };
         let mut begun = false;
         let exchange = async {
             loop {
                 let state = match self.session.peer.call_tool_once(request.clone()).await? {
-                    CallToolResponse::Complete(result) => return Ok(answer::outcome(result)),
+                    CallToolResponse::Complete(result) => return answer::outcome(result, schema),
                     CallToolResponse::InputRequired(more)
                         if more.input_requests.as_ref().is_none_or(|asked| asked.is_empty()) =>
                     {
@@ -151,31 +163,35 @@ impl Connection {
             Ok(Err(failure)) => failure,
             Err(interrupted) => interrupted.into(),
         };
-        if self.is_spent_by(&failure) {
-            self.spent.store(true, Ordering::Relaxed);
-        }
+        self.note(&failure);
         let reason = self.remote.explain(&failure);
         match failure.kind {
             Kind::Answered => Outcome::Failed(reason),
+            // Over HTTP this is also the body of a 5xx, whose status the library keeps to itself.
+            Kind::Faulted if !self.is_remote() => Outcome::Failed(reason),
             Kind::Refused | Kind::NotSent if !begun => Outcome::NotExecuted(reason),
-            Kind::Refused | Kind::NotSent | Kind::Lost | Kind::Unanswered => {
+            Kind::Faulted | Kind::Refused | Kind::NotSent | Kind::Lost | Kind::Unanswered => {
                 Outcome::Unknown(reason)
             }
         }
     }
 
-    /// Whether the next call should get a new connection.
-    fn is_spent_by(&self, failure: &Failure) -> bool {
-        match failure.kind {
+    fn is_remote(&self) -> bool {
+        self.remote.process.is_none()
+    }
+
+    /// After some failures the next call should get a new connection.
+    fn note(&self, failure: &Failure) {
+        let is_spent = match failure.kind {
             Kind::NotSent | Kind::Lost => true,
             // After a restart many HTTP servers answer an old session with an error, not with 404.
-            Kind::Answered | Kind::Refused => {
+            Kind::Answered | Kind::Faulted | Kind::Refused => {
                 let words = failure.words.to_lowercase();
-                self.remote.process.is_none()
-                    && (words.contains("session") || words.contains("http 400"))
+                self.is_remote() && (words.contains("session") || words.contains("http 400"))
             }
             Kind::Unanswered => false,
-        }
+        };
+        self.spent.fetch_or(is_spent, Ordering::Relaxed);
     }
 }
 
@@ -184,76 +200,23 @@ impl Remote {
         let details = self.process.as_ref().map(|process| match kind {
             Kind::NotSent | Kind::Lost => process.last_words(),
             Kind::Unanswered => process.recent_words(),
-            Kind::Answered | Kind::Refused => String::new(),
+            Kind::Answered | Kind::Faulted | Kind::Refused => String::new(),
         });
         format!("{} {words}{}", self.label, details.unwrap_or_default())
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        let Some(service) = self.service.take() else { return };
-        // Not `block_on`: a session may be dropped inside a future.
-        let (closed, wait) = mpsc::channel();
-        runtime::handle().spawn(async move { closed.send(service.cancel().await.is_ok()) });
-        let _ = wait.recv_timeout(CLOSE_LIMIT);
     }
 }
 
 async fn start(
     transport: impl Transport<RoleClient> + 'static,
     mode: ClientLifecycleMode,
-) -> Result<(Session, Arc<[Tool]>), Failure> {
-    let identity = Implementation::new("piflow", env!("CARGO_PKG_VERSION"));
-    let config = ClientConfig::new(ClientCapabilities::default(), identity)
-        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-    let service = serve_client_with_lifecycle(config, transport, mode).await?;
-    let session = Session { peer: service.peer().clone(), service: Some(service) };
+) -> Result<(Session, Listing), Failure> {
+    let session = Session::open(transport, mode).await?;
     // No other handshake would mend a bad list, so its failure must not read as a refusal.
-    let tools = list_tools(&session.peer).await.map_err(|failure| match failure.kind {
+    let listing = Listing::read(&session.peer).await.map_err(|failure| match failure.kind {
         Kind::NotSent | Kind::Lost | Kind::Unanswered => failure,
-        Kind::Answered | Kind::Refused => {
+        Kind::Answered | Kind::Faulted | Kind::Refused => {
             Failure::new(Kind::Unanswered, format!("lists no tools: it {}", failure.words))
         }
     })?;
-    Ok((session, tools.into()))
-}
-
-async fn list_tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, Failure> {
-    let (mut tools, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None);
-    loop {
-        let request = PaginatedRequestParams::default().with_cursor(cursor);
-        let page = peer.list_tools(Some(request)).await?;
-        tools.extend(page.tools.into_iter().map(Tool::from));
-        let Some(next) = page.next_cursor.filter(|next| !next.is_empty()) else { return Ok(tools) };
-        let endless = |words: String| Err(Failure::new(Kind::Unanswered, words));
-        if !seen.insert(next.clone()) {
-            return endless("repeats a cursor, so its tool list never ends".into());
-        }
-        if tools.len() > MAX_TOOLS || seen.len() >= MAX_PAGES {
-            return endless(format!("lists more than {MAX_TOOLS} tools or {MAX_PAGES} pages"));
-        }
-        cursor = Some(next);
-    }
-}
-
-/// The transport resends a request only when the server has answered it with 404 for an expired
-/// session, which means that it did not run.
-fn http_transport(
-    url: &Url,
-    headers: &HeaderMap,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
-    let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-        .custom_headers(headers.collect())
-        .max_sse_event_size(MAX_RESULT_BYTES)
-        .max_json_response_size(MAX_RESULT_BYTES)
-        // The scheduler limits concurrency, and a queued call would time out as "maybe sent".
-        .max_concurrent_requests(usize::MAX);
-    // By default a broken stream is resumed for ever, and a dead server would never be reported.
-    let mut resume = ExponentialBackoff::default();
-    resume.max_times = Some(3);
-    resume.base_duration = Duration::from_millis(200);
-    config.retry_config = Arc::new(resume);
-    Ok(StreamableHttpClientTransport::with_client(http::client(url)?, config))
+    Ok((session, listing))
 }

@@ -15,6 +15,11 @@ const LOST_SESSION: [&str; 2] = [
     "Session expired (HTTP 404)",
 ];
 
+/// What the official SDKs say of a request of their own that got no answer. A server that passes
+/// calls on to another sends that back as its error.
+const LOST_BEHIND: [&str; 3] =
+    ["request timed out", "timed out while waiting", "connection closed"];
+
 pub(super) struct Failure {
     pub kind: Kind,
     /// Goes after the server's name.
@@ -25,6 +30,8 @@ pub(super) struct Failure {
 pub(super) enum Kind {
     /// The server answered with an error.
     Answered,
+    /// The server answered with JSON-RPC's internal error, which does not say how far it got.
+    Faulted,
     /// The request reached the server and was turned away before any work.
     Refused,
     /// The request did not reach the server.
@@ -65,7 +72,14 @@ impl From<ErrorData> for Failure {
         if code == ErrorCode::INTERNAL_ERROR && LOST_SESSION.contains(&&*message) {
             return Self::new(Kind::Unanswered, "ended the session without answering");
         }
-        Self::new(Kind::Answered, format!("answered with error {}: {message}", code.0))
+        let kind = match code {
+            _ if LOST_BEHIND.iter().any(|it| message.to_lowercase().contains(it)) => {
+                Kind::Unanswered
+            }
+            ErrorCode::INTERNAL_ERROR => Kind::Faulted,
+            _ => Kind::Answered,
+        };
+        Self::new(kind, format!("answered with error {}: {message}", code.0))
     }
 }
 

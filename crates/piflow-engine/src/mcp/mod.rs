@@ -8,10 +8,13 @@ mod connection;
 mod definition;
 mod endpoint;
 mod failure;
+mod listing;
 mod process;
 mod registry;
 mod server;
+mod session;
 
 pub use definition::Definition;
+pub use listing::Tool;
 pub use registry::Registry;
-pub use server::{Pool, Server, Tool};
+pub use server::{Pool, Server};

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use rmcp::model::CallToolRequestParams;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::Definition;
 use super::connection::Connection;
+use super::{Definition, Tool};
 use crate::runtime;
 use crate::secrets::Secrets;
 use crate::sync::lock;
+use crate::tools::Host;
 use crate::tools::call::{Limit, Outcome, named_arguments};
-use crate::tools::{Host, suggest};
 
 /// Keeps one [`Server`] for each name, for as long as a run or a long-lived process needs it.
 pub struct Pool {
@@ -27,18 +27,6 @@ pub struct Server {
     host: Arc<Host>,
     credentials: Secrets,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Tool {
-    pub name: String,
-    pub description: String,
-    pub input_schema: Map<String, Value>,
-    pub output_schema: Option<Map<String, Value>>,
-    /// The server says that the tool changes nothing.
-    pub read_only: bool,
-    /// The server says that repeating a call has no further effect.
-    pub idempotent: bool,
 }
 
 impl Pool {
@@ -68,10 +56,10 @@ impl Pool {
 }
 
 impl Server {
-    /// Every page of the tool list, as it was when the server started.
+    /// Every page of the tool list.
     pub fn tools(&self, limit: Limit) -> Result<Arc<[Tool]>, String> {
         match runtime::block_on(self.connect(limit)) {
-            Ok(connection) => Ok(connection.tools.clone()),
+            Ok(connection) => Ok(connection.listing().tools.clone()),
             Err(reason) => Err(self.host.secrets.mask(&reason).into_owned()),
         }
     }
@@ -97,7 +85,10 @@ impl Server {
         let mut current =
             limit.run(self.connection.lock()).await.map_err(|why| self.uncalled(why))?;
         if let Some(connection) = current.as_ref().filter(|it| it.is_usable()) {
-            return Ok(connection.clone());
+            connection.refresh_listing(limit.at_most(self.definition.startup)).await;
+            if connection.is_usable() {
+                return Ok(connection.clone());
+            }
         }
         // The old process goes first, in case it holds a port or a lock.
         *current = None;
@@ -112,32 +103,5 @@ impl Server {
 
     fn uncalled(&self, why: impl std::fmt::Display) -> String {
         format!("MCP server `{}` was not called: {why}", self.definition.name)
-    }
-}
-
-impl Tool {
-    /// Finds `name` among the tools of `server`, or says what it has instead.
-    pub fn find<'t>(tools: &'t [Self], server: &str, name: &str) -> Result<&'t Self, String> {
-        if tools.is_empty() {
-            return Err(format!("MCP server `{server}` lists no tools"));
-        }
-        tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
-            let known: Vec<_> = tools.iter().map(|tool| &tool.name).collect();
-            format!("MCP server `{server}` has no tool `{name}`. {}", suggest(name, &known))
-        })
-    }
-}
-
-impl From<rmcp::model::Tool> for Tool {
-    fn from(tool: rmcp::model::Tool) -> Self {
-        let annotations = tool.annotations.unwrap_or_default();
-        Self {
-            name: tool.name.into(),
-            description: tool.description.map(Into::into).or(tool.title).unwrap_or_default(),
-            input_schema: Arc::unwrap_or_clone(tool.input_schema),
-            output_schema: tool.output_schema.map(Arc::unwrap_or_clone),
-            read_only: annotations.read_only_hint == Some(true),
-            idempotent: annotations.idempotent_hint == Some(true),
-        }
     }
 }

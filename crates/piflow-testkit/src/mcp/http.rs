@@ -6,6 +6,7 @@
 //! | `stream_on` | opens a stream and never answers on it |
 //! | `cut_off` | ends its stream without an answer |
 //! | `lose_session` | the same, but invites a resume and answers that with 404 |
+//! | `fault` | answers 500 with a JSON-RPC error |
 //! | `status` | answers with the HTTP status in its argument `code` |
 //!
 //! It takes webhooks too: `/hook/<status>/…` answers with that status, and points at
@@ -19,7 +20,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::echo;
 use crate::loopback::Loopback;
@@ -105,6 +106,11 @@ async fn mcp(
         }
         (Some("cut_off"), _) => (STREAM, ": bye\n\n").into_response(),
         (Some("lose_session"), _) => (STREAM, "id: 1\nretry: 1\ndata:\n\n").into_response(),
+        (Some("fault"), _) => {
+            let error = json!({"code": -32603, "message": "Internal server error"});
+            let body = json!({"jsonrpc": "2.0", "id": null, "error": error});
+            (StatusCode::INTERNAL_SERVER_ERROR, Json(body)).into_response()
+        }
         (Some("status"), _) => {
             let code = body["params"]["arguments"]["code"].as_u64().unwrap();
             StatusCode::from_u16(code.try_into().unwrap()).unwrap().into_response()

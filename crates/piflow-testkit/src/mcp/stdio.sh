@@ -5,6 +5,8 @@
 #   normal
 #   no-tools        lists nothing
 #   repeats-cursor  its list never ends
+#   empty-cursor    its second page has the cursor ""
+#   ends-empty      its only page ends in the cursor "", which starts the list again
 #   mute            never answers
 #   dies            exits before the handshake
 #   stubborn        outlives its stdin and ignores TERM
@@ -26,6 +28,8 @@ tools() {
 	for name; do printf '{"name":"%s","inputSchema":{"type":"object"}}\n' "$name"; done | paste -sd, -
 }
 
+typed() { printf '{"name":"%s","inputSchema":{"type":"object"},"outputSchema":%s}' "$1" "$2"; }
+
 call() {
 	case $1 in
 	echo)
@@ -36,6 +40,21 @@ call() {
 	open_count) result '{"content":[],"structuredContent":{"open":0}}' ;;
 	nothing) result '{"content":[{"type":"text","text":"none"}],"structuredContent":{}}' ;;
 	picture) result '{"content":[{"type":"image","mimeType":"image/png","data":"AA=="}]}' ;;
+	total)
+		field kind
+		case $value in
+		fitting) result '{"content":[],"structuredContent":{"cents":5}}' ;;
+		unfit) result '{"content":[],"structuredContent":{"cents":"five"}}' ;;
+		plain) text five ;;
+		*) call ledger ;;
+		esac
+		;;
+	relay) error -32001 "Request timed out" ;;
+	grow)
+		grown=",$(tools added)"
+		echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
+		text grown
+		;;
 	send_invoice) ;;
 	crash)
 		echo "out of ink, with $STUB_TOKEN" >&2
@@ -78,6 +97,9 @@ esac
 
 echo_tool='{"name":"echo","description":"Repeats text.","annotations":{"readOnlyHint":true},'
 echo_tool=$echo_tool'"inputSchema":{"type":"object","properties":{"text":{"type":"string"}}}}'
+typed_tools=$(typed total '{"required":["cents"],"properties":{"cents":{"type":"integer"}}}')
+typed_tools=$typed_tools,$(typed mistyped '{"type":"text"}')
+grown=
 while IFS= read -r line; do
 	id=${line#*\"id\":}
 	id=${id%%[,\}]*}
@@ -92,11 +114,14 @@ while IFS= read -r line; do
 		;;
 	no-tools:tools/list:*) result '{"tools":[]}' ;;
 	repeats-cursor:tools/list:*) result '{"tools":[],"nextCursor":"again"}' ;;
+	ends-empty:tools/list:*) result '{"tools":['"$echo_tool"'],"nextCursor":""}' ;;
+	empty-cursor:tools/list:*'"cursor":""'*) result '{"tools":['"$(tools ledger)"']}' ;;
+	empty-cursor:tools/list:*) result '{"tools":['"$echo_tool"'],"nextCursor":""}' ;;
 	*:tools/list:*'"cursor":"2"'*)
 		result '{"tools":['"$(tools send_invoice crash flood long huge reveal read_file put_off)"']}'
 		;;
 	*:tools/list:*)
-		result '{"tools":['"$echo_tool,$(tools ledger open_count nothing picture)"'],"nextCursor":"2"}'
+		result '{"tools":['"$echo_tool,$(tools ledger open_count nothing picture),$typed_tools$grown"'],"nextCursor":"2"}'
 		;;
 	"$mode":tools/call:*)
 		name=${line%%\",\"arguments\"*}
