@@ -34,6 +34,8 @@ struct Telegram {
     ignores_offsets: bool,
     /// Each `sendMessage` that was taken, with its `message_id`.
     sent: Vec<(Instant, Value)>,
+    /// The ids of the messages whose buttons were taken away.
+    stripped: Vec<Value>,
     /// By the id of each press; absent until it is answered.
     notices: HashMap<String, Option<String>>,
     /// An error for the next so many messages.
@@ -54,13 +56,17 @@ impl BotServer {
 
     /// A user writes in a chat, perhaps in reply to a message of the bot's.
     pub fn write(&self, user: i64, chat: i64, text: &str, reply_to: Option<&Value>) {
+        let more = reply_to.map_or(json!({}), |it| json!({"reply_to_message": as_received(it)}));
+        self.write_with(user, chat, text, more);
+    }
+
+    /// The same, for a message that has the fields of `message` too.
+    pub fn write_with(&self, user: i64, chat: i64, text: &str, mut message: Value) {
         let mut state = self.state.lock().unwrap();
         state.last_message += 1;
-        let mut message = json!({
-            "message_id": state.last_message, "date": 1, "from": person(user), "chat": {"id": chat},
-            "text": text,
-        });
-        reply_to.into_iter().for_each(|it| message["reply_to_message"] = as_received(it));
+        (message["message_id"], message["date"]) = (state.last_message.into(), 1.into());
+        (message["from"], message["chat"]) = (person(user), json!({"id": chat}));
+        message["text"] = text.into();
         state.push("message", message);
     }
 
@@ -96,6 +102,12 @@ impl BotServer {
         state.sent.iter().map(|it| &it.1).filter(|it| chat_of(it) == Some(chat)).cloned().collect()
     }
 
+    /// How often the bot has taken the buttons of `message` away.
+    pub fn times_stripped(&self, message: &Value) -> usize {
+        let state = self.state.lock().unwrap();
+        state.stripped.iter().filter(|id| **id == message["message_id"]).count()
+    }
+
     pub fn unconfirmed(&self) -> usize {
         self.state.lock().unwrap().unconfirmed.len()
     }
@@ -126,13 +138,14 @@ async fn call(
 ) -> (StatusCode, Json<Value>) {
     let outcome = match method.as_str() {
         _ if bot != format!("bot{BOT_TOKEN}") => Err(error(401, "Unauthorized")),
-        "getMe" => {
-            Ok(json!({"id": 4242, "is_bot": true, "first_name": "Test", "username": BOT_NAME}))
-        }
+        "getMe" => Ok(the_bot()),
         "getUpdates" => poll(&state, &body).await,
         "sendMessage" => state.lock().unwrap().send(body),
         "answerCallbackQuery" => state.lock().unwrap().answer(&body),
-        "editMessageReplyMarkup" => Ok(as_received(&body)),
+        "editMessageReplyMarkup" => {
+            state.lock().unwrap().stripped.push(body["message_id"].clone());
+            Ok(as_received(&body))
+        }
         _ => Err(error(404, "Not Found")),
     };
     let answer = outcome.map_or_else(|error| error, |result| json!({"ok": true, "result": result}));
@@ -244,6 +257,10 @@ fn error(code: u16, description: &str) -> Value {
     json!({"ok": false, "error_code": code, "description": description})
 }
 
+fn the_bot() -> Value {
+    json!({"id": 4242, "is_bot": true, "first_name": "Test", "username": BOT_NAME})
+}
+
 fn person(id: i64) -> Value {
     json!({"id": id, "is_bot": false, "first_name": "User"})
 }
@@ -253,7 +270,7 @@ fn chat_of(message: &Value) -> Option<i64> {
 }
 
 fn as_received(sent: &Value) -> Value {
-    json!({"message_id": sent["message_id"], "date": 1, "chat": {"id": chat_of(sent)}})
+    json!({"message_id": sent["message_id"], "date": 1, "from": the_bot(), "chat": {"id": chat_of(sent)}})
 }
 
 fn buttons(message: &Value) -> impl Iterator<Item = &Value> {

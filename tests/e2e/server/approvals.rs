@@ -104,6 +104,25 @@ fn after_a_rejection_the_old_button_is_refused_and_a_new_run_asks_for_itself() {
 }
 
 #[test]
+fn an_answer_that_cannot_be_stored_leaves_its_buttons() {
+    let mut site = Site::new();
+    let bot = site.bot();
+    site.node("ask", json!({"checkpoint": confirm()}));
+    site.boot(&[]);
+    let run = site.trigger("workflows/demo", json!({}));
+    let question = message(&bot, REVIEW_CHAT, "Ship it?");
+    let folder = site.reaches(&run, "awaiting-input")["folder"].as_str().unwrap().to_owned();
+    let obstacle = format!("{folder}/.pi/checkpoints/ask.reply.json");
+    std::fs::create_dir(&obstacle).unwrap();
+    assert_has(press(&bot, OWNER, &question, "approve"), "try again");
+    std::fs::remove_dir(&obstacle).unwrap();
+    assert_eq!(bot.times_stripped(&question), 0);
+    assert_has(press(&bot, OWNER, &question, "approve"), "Answered");
+    site.reaches(&run, "completed");
+    wait_until("the buttons go, once", || bot.times_stripped(&question) == 1);
+}
+
+#[test]
 fn after_a_restart_each_answer_reaches_its_own_item() {
     let (mut site, bot) = drafting();
     let run = draft(&site, &["red", "green", "blue"]);

@@ -71,6 +71,40 @@ fn one_bot_serves_every_flow_and_only_its_allowed_users() {
 }
 
 #[test]
+fn a_command_counts_only_if_an_allowed_user_wrote_it_themselves() {
+    let mut site = Site::new();
+    let bot = site.bot();
+    command(&site, "digest", "/digest");
+    site.boot(&[]);
+    let origin = json!({"type": "hidden_user", "date": 1, "sender_user_name": "Someone"});
+    bot.write_with(OWNER, OWNER, "/digest forwarded", json!({"forward_origin": origin}));
+    bot.write_with(OWNER, -5, "/digest anonymous", json!({"sender_chat": {"id": -5}}));
+    bot.write(OWNER, OWNER, "/digest own", None);
+    let refusal = message(&bot, OWNER, "a forwarded message");
+    bot.write(OWNER, OWNER, "reject", Some(&refusal));
+    message(&bot, OWNER, "that message is no question");
+    site.notes_become(json!(["own"]));
+    assert_eq!(site.runs().len(), 1);
+}
+
+#[test]
+fn a_full_queue_refuses_a_command_and_holds_back_no_later_update() {
+    let mut site = Site::new();
+    let bot = site.bot();
+    command(&site, "digest", "/digest");
+    site.boot(&["--max-runs", "1", "--max-queued", "1"]);
+    bot.write(OWNER, OWNER, "/digest hang", None);
+    wait_until("it is at work", || site.notes() == json!(["hang"]));
+    for text in ["/digest next", "/digest too many", "/help"] {
+        bot.write(OWNER, OWNER, text, None);
+    }
+    message(&bot, OWNER, "Not started, so try again");
+    message(&bot, OWNER, "/digest n=");
+    site.mend();
+    site.notes_become(json!(["hang", "next"]));
+}
+
+#[test]
 fn a_pasted_flow_is_checked_and_runs_once_after_a_confirmation() {
     let mut site = Site::new();
     let bot = site.bot();

@@ -6,13 +6,35 @@ use serde_json::{Value, json};
 
 use super::prompts::{Question, VERDICTS};
 use super::{Desk, Place, pasted, prompts};
-use crate::Result;
 use crate::runs::Answer;
+use crate::{Error, Kind, Result};
 
 /// In the order of [`VERDICTS`].
 const THUMBS: [&str; 2] = ["👍", "👎"];
 /// Half of what Telegram allows, since an emoji may count twice.
 const LONGEST_NOTICE: usize = 99;
+
+/// What a person is told about their request.
+pub(super) struct Receipt {
+    pub text: String,
+    /// Asking again would change nothing, so the buttons can go.
+    is_settled: bool,
+}
+
+impl Receipt {
+    pub fn settled(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_settled: true }
+    }
+
+    pub fn refused(verdict: &str, error: &Error) -> Self {
+        match error.kind {
+            Kind::Internal | Kind::QueueFull | Kind::Stopping => {
+                Self { text: format!("{verdict}, so try again: {error}"), is_settled: false }
+            }
+            _ => Self::settled(format!("{verdict}: {error}")),
+        }
+    }
+}
 
 impl Desk {
     pub(super) fn on_press(&self, press: &Value, user: i64) -> Result<()> {
@@ -25,10 +47,10 @@ impl Desk {
             ([pasted::BUTTON, id, _], Some(position)) => Some(self.confirm(id, position)?),
             _ => None,
         };
-        let outcome = outcome.unwrap_or("This button is no longer known.".into());
-        self.acknowledge(press, &outcome);
+        let outcome = outcome.unwrap_or(Receipt::settled("This button is no longer known."));
+        self.acknowledge(press, &outcome.text);
         let message = &press["message"];
-        if let Some(chat) = message["chat"]["id"].as_i64() {
+        if let Some(chat) = message["chat"]["id"].as_i64().filter(|_| outcome.is_settled) {
             // Without `reply_markup`, this takes the buttons away.
             self.try_to(
                 "editMessageReplyMarkup",
@@ -52,13 +74,12 @@ impl Desk {
             return Ok(());
         };
         if let Some(question) = self.prompt_at(chat, message)?.filter(|it| it.takes_verdict) {
-            self.say(Place { chat, thread: None }, self.decide(&question, verdict, user));
+            self.say(Place { chat, thread: None }, self.decide(&question, verdict, user).text);
         }
         Ok(())
     }
 
-    /// Returns what to tell the person.
-    pub(super) fn decide(&self, question: &Question, text: &str, user: i64) -> String {
+    pub(super) fn decide(&self, question: &Question, text: &str, user: i64) -> Receipt {
         let answer = Answer {
             id: Some(question.node.clone()),
             value: text.into(),
@@ -67,8 +88,8 @@ impl Desk {
             hash: Some(question.hash.clone()),
         };
         match self.runs.reply(&self.queue.folder(&question.run), answer) {
-            Ok(_) => format!("Answered `{}`: {text}", question.node),
-            Err(error) => format!("Not taken: {error}"),
+            Ok(_) => Receipt::settled(format!("Answered `{}`: {text}", question.node)),
+            Err(error) => Receipt::refused("Not taken", &error),
         }
     }
 

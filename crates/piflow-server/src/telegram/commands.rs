@@ -15,6 +15,11 @@ const LONGEST_REASON: usize = 500;
 impl Desk {
     pub(super) fn on_command(&self, message: &Message<'_>, own_name: &str) -> Result<()> {
         let Some((command, rest)) = words::command(message.text, own_name) else { return Ok(()) };
+        // It names the allowed user as its sender, but anybody may have written it.
+        if message.is_forwarded {
+            self.say(message.place, "Not started: a forwarded message is no command.".into());
+            return Ok(());
+        }
         let loaded = self.queue.catalog.refreshed()?;
         let Some((plan, _)) = loaded.active().find(|(_, flow)| command_of(flow) == Some(&command))
         else {
@@ -38,7 +43,7 @@ impl Desk {
             Ok(Accepted { folder, .. }) => {
                 self.say(message.place, self.started(&plan.name, &folder))
             }
-            Err(error) => self.say(message.place, refusal(error)?),
+            Err(error) => self.say(message.place, refusal(error)?.text),
         }
         Ok(())
     }

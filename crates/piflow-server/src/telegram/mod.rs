@@ -15,6 +15,7 @@ use piflow_engine::runtime;
 use piflow_engine::telegram::{Address, Bot, BotError, review_chat, setting};
 use serde_json::{Value, json};
 
+use self::answers::Receipt;
 use crate::queue::Queue;
 use crate::runs::Runs;
 use crate::{Error, Kind, Result};
@@ -23,6 +24,8 @@ const POLL_SECONDS: u64 = 50;
 /// Reactions come only if they are asked for by name.
 const UPDATE_KINDS: [&str; 3] = ["message", "callback_query", "message_reaction"];
 const LONGEST_PAUSE_SECONDS: u64 = 60;
+const NO_QUESTION: &str =
+    "Not taken: that message is no question. If a question has several parts, answer the last.";
 
 pub struct Settings {
     bot: &'static Bot,
@@ -43,6 +46,7 @@ struct Message<'a> {
     id: i64,
     place: Place,
     text: &'a str,
+    is_forwarded: bool,
 }
 
 /// A chat, and the topic if it is a forum.
@@ -137,11 +141,18 @@ impl Desk {
         let [message, press, reaction] = UPDATE_KINDS.map(|kind| &update[kind]);
         let mut senders = [&message["from"], &press["from"], &reaction["user"]].into_iter();
         let Some(user) = senders.find_map(|user| user["id"].as_i64()) else { return Ok(()) };
+        // Whoever writes in a group's or a channel's name has the same stand-in user in every chat.
+        if message["sender_chat"].is_object() {
+            if is_command(message) {
+                self.log("ignored a command from an anonymous administrator or a channel");
+            }
+            return Ok(());
+        }
         if !self.allowed.contains(&user) {
             if press.is_object() {
                 self.acknowledge(press, "You are not allowed to answer this.");
             }
-            if press.is_object() || message["text"].as_str().is_some_and(|it| it.starts_with('/')) {
+            if press.is_object() || is_command(message) {
                 self.log(&format!("ignored user {user}, who is not in TELEGRAM_ALLOWED_USERS"));
             }
             return Ok(());
@@ -153,9 +164,14 @@ impl Desk {
             return self.on_reaction(reaction, user);
         }
         let Some(incoming) = Message::of(message) else { return Ok(()) };
-        let replied_to = message["reply_to_message"]["message_id"].as_i64();
-        match replied_to.map(|id| self.prompt_at(incoming.place.chat, id)).transpose()?.flatten() {
-            Some(question) => self.say(incoming.place, self.decide(&question, incoming.text, user)),
+        let place = incoming.place;
+        let replied_to = &message["reply_to_message"];
+        let prompt = replied_to["message_id"].as_i64().map(|it| self.prompt_at(place.chat, it));
+        match prompt.transpose()?.flatten() {
+            Some(question) => self.say(place, self.decide(&question, incoming.text, user).text),
+            None if replied_to["from"]["username"] == own_name && !is_command(message) => {
+                self.say(place, NO_QUESTION.into())
+            }
             None => self.on_command(&incoming, own_name)?,
         }
         Ok(())
@@ -186,16 +202,22 @@ impl<'a> Message<'a> {
         let thread =
             message["message_thread_id"].as_i64().filter(|_| message["is_topic_message"] == true);
         let place = Place { chat: message["chat"]["id"].as_i64()?, thread };
-        Some(Self { id: message["message_id"].as_i64()?, place, text: message["text"].as_str()? })
+        let (id, text) = (message["message_id"].as_i64()?, message["text"].as_str()?);
+        Some(Self { id, place, text, is_forwarded: message["forward_origin"].is_object() })
     }
 }
 
+fn is_command(message: &Value) -> bool {
+    message["text"].as_str().is_some_and(|text| text.starts_with('/'))
+}
+
 /// What to tell the sender of a request that was refused. A failure of the server stays an error,
-/// so that the request is tried again.
-fn refusal(error: Error) -> Result<String> {
+/// so that the request is tried again. A full queue does not: updates come in order, and Telegram
+/// drops those that wait too long, so it would hold back every answer.
+fn refusal(error: Error) -> Result<Receipt> {
     match error.kind {
-        Kind::Internal | Kind::QueueFull | Kind::Stopping => Err(error),
-        _ => Ok(format!("Not started: {error}")),
+        Kind::Internal | Kind::Stopping => Err(error),
+        _ => Ok(Receipt::refused("Not started", &error)),
     }
 }
 

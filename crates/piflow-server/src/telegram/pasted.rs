@@ -10,6 +10,7 @@ use piflow_spec::diagnostic::Level;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
+use super::answers::Receipt;
 use super::commands::supplied;
 use super::{Desk, Message, Place, keyboard, refusal, short_id};
 use crate::catalog::sources;
@@ -57,11 +58,11 @@ impl Desk {
         Ok(())
     }
 
-    /// Returns what to tell the person who pressed the button.
-    pub(super) fn confirm(&self, id: &str, choice: usize) -> Result<String> {
+    pub(super) fn confirm(&self, id: &str, choice: usize) -> Result<Receipt> {
         let delivery = format!("pasted {id}");
         if let Some(folder) = self.queue.delivered(&delivery)? {
-            return Ok(format!("It was started already, as {}.", self.runs.address(&folder)));
+            let run = self.runs.address(&folder);
+            return Ok(Receipt::settled(format!("It was started already, as {run}.")));
         }
         let (key, since) = (id.to_owned(), clock::now().saturating_sub(OPEN_FOR_MS).cast_signed());
         let stored: Option<String> = self.queue.store.call(move |db| {
@@ -72,14 +73,17 @@ impl Desk {
             let query = "SELECT proposal FROM pasted WHERE id = ? AND at > ? AND proposal != ''";
             db.query_one(query, params![key, since], |row| row.get(0)).optional()
         })?;
-        let Some(stored) = stored else { return Ok("It is discarded, and will not run.".into()) };
+        let Some(stored) = stored else {
+            return Ok(Receipt::settled("It is discarded, and will not run."));
+        };
         let Proposal { plan, place, message } = store::decode(&stored)?;
         let accepted =
             self.queue.accept(Origin::Telegram { chat: place.chat }, Some(&delivery), || {
                 let given = supplied(place.chat, message);
                 order::of_flow(&self.queue, &plan, &order::new_id(), |it| it.admit_texts(given))
             });
-        accepted.map(|Accepted { folder, .. }| self.started(&plan.name, &folder)).or_else(refusal)
+        let started = accepted.map(|Accepted { folder, .. }| self.started(&plan.name, &folder));
+        started.map(Receipt::settled).or_else(refusal)
     }
 
     /// Fails with what to tell the sender.
