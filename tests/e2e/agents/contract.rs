@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{assert_ended, in_run, is_recorded, with_real_programs, writing};
 use crate::project::RUN;
+use crate::tools::script_tool;
 
 macro_rules! on_every_executor {
     ($($(#[$needs:meta])? $case:ident),* $(,)?) => {$(
@@ -42,6 +43,8 @@ on_every_executor!(
     #[ignore = "needs mcp-server-everything"]
     gets_the_allowed_tools_and_none_of_their_secrets,
     continues_its_conversation_on_a_warm_retry,
+    takes_a_prompt_as_plain_text,
+    is_offered_a_schema_that_providers_take_and_reads_a_long_reply_whole,
     fails_in_the_providers_words,
     is_stopped_when_silent_or_looping,
     is_measured_alike_by_telemetry,
@@ -141,6 +144,40 @@ fn continues_its_conversation_on_a_warm_retry(executor: &str) {
     assert!(second.mentions("I forgot."));
     assert_eq!(second.prompt().matches("Write the plan.").count(), 1);
     assert_eq!(project.record("plan")["usage"]["outputTokens"], 20 * (lapses + 2));
+}
+
+fn takes_a_prompt_as_plain_text(executor: &str) {
+    let (project, model) = with_real_programs();
+    let skill = "---\nname: stray-skill\ndescription: Left lying.\n---\nA stray order.\n";
+    project.write(in_run(".agents/skills/stray-skill/SKILL.md"), skill);
+    project.write(in_run("notes.txt"), "A stray note.");
+    project.node("plan", writing("/clear up @notes.txt with $stray-skill", "plan.md", json!({})));
+    model.on("/clear up", [Reply::write("plan.md", "1. Test"), Reply::text("Done.")]);
+
+    project.run(&["--executor", executor]).exits(0);
+    let first = &model.requests("")[0];
+    // The last two are tools that would wait for something that never comes.
+    for unasked in ["A stray", "stray-skill/SKILL.md", "run_in_background", "request_user_input"] {
+        assert!(!first.mentions(unasked), "{unasked}");
+    }
+}
+
+fn is_offered_a_schema_that_providers_take_and_reads_a_long_reply_whole(executor: &str) {
+    let (project, model) = with_real_programs();
+    script_tool(&project, "numbers", "seq 17000", json!({}));
+    let either = ["rows", "files"].map(|it| json!({"required": [it], "properties": {it: {}}}));
+    let tools = json!({"allow": ["tool:numbers", "submit_result"]});
+    project.node("count", json!({"prompt": "Count.", "tools": tools, "return": {"anyOf": either}}));
+    let submissions = [json!({}), json!({"files": 7})].map(Reply::submit);
+    model.on("Count.", [Reply::call("numbers", json!({}))]).on("Count.", submissions);
+    model.on("Count.", [Reply::text("Done.")]);
+
+    project.run(&["--executor", executor]).exits(0);
+    let third = &model.requests("")[2];
+    let schema = third.tool_schema("submit_result").unwrap();
+    assert!(schema["anyOf"].is_null() && schema["properties"]["files"].is_object(), "{schema}");
+    assert!(["\n8500\n", "\n17000"].iter().all(|it| third.tool_results()[0].contains(it)));
+    assert!(third.tool_results()[1].contains("Not recorded"));
 }
 
 fn fails_in_the_providers_words(executor: &str) {

@@ -36,6 +36,30 @@ fn claude_codes_success_can_be_an_error_whose_text_is_no_return() {
 }
 
 #[test]
+fn claude_codes_success_without_a_response_is_an_error() {
+    let result = json!({"type": "result", "subtype": "success", "is_error": false, "result": ""});
+    let script = format!("echo half > plan.md; emit '{result}'; exit");
+    let project = planner(&script, json!({"executor": "claude-code"}));
+    rename_stub(&project, "claude");
+    project.run(&[]).exits(1).says("without asking the model");
+}
+
+#[test]
+fn claude_code_gets_no_key_of_a_cloud_that_is_switched_off_and_its_headers_are_masked() {
+    let mut project = planner("env >&2; exit", json!({"executor": "claude-code"}));
+    rename_stub(&project, "claude");
+    let variables = [
+        ("CLAUDE_CODE_USE_BEDROCK", "0"),
+        ("AWS_SECRET_ACCESS_KEY", "invented-cloud-key"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: blue\nAuthorization: Bearer invented-gateway-key"),
+    ];
+    project.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    project.run(&[]).exits(1);
+    assert!(is_recorded(&project, "X-Team: blue"));
+    assert!(!is_recorded(&project, "AWS_SECRET") && !is_recorded(&project, "invented-"));
+}
+
+#[test]
 fn a_claim_of_success_does_not_make_a_leftover_count() {
     let project = planner(r#"returns '{"status": "ok"}'"#, json!({}));
     project.write(in_run("plan.md"), "from before");

@@ -1,5 +1,6 @@
 //! What only the built-in executor does. What all executors do is in `agents::contract`.
 
+mod apis;
 mod providers;
 mod responses;
 mod tools;

@@ -39,7 +39,7 @@ fn a_refusal_that_ends_like_an_answer_is_none() {
     let (project, model) = set_up(json!({}));
     let choice = json!({"index": 0, "delta": {"refusal": "Not that."}, "finish_reason": "stop"});
     let stream = format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [choice]}));
-    let refusal = Reply::status(200, stream).header("content-type", "text/event-stream");
+    let refusal = Reply::status(200, stream);
     model.on(TASK, [Reply::bash("echo half > plan.md"), refusal]);
     project.run(&[]).exits(1).says("the model refused: Not that.");
 }

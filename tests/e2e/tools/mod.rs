@@ -106,7 +106,7 @@ fn allowing(addresses: &[&str]) -> Tools {
 }
 
 /// Writes a script tool into the template. `manifest` adds to `tool.json`, and `exec` to its `exec`.
-fn script_tool(project: &Project, name: &str, script: &str, mut manifest: Value) -> PathBuf {
+pub fn script_tool(project: &Project, name: &str, script: &str, mut manifest: Value) -> PathBuf {
     manifest["name"] = json!(name);
     manifest["exec"]["cmd"] = json!("sh");
     manifest["exec"]["argv"] = json!(["{{toolDir}}/run.sh"]);

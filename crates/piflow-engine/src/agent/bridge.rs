@@ -13,19 +13,21 @@ use std::sync::Mutex;
 use std::thread::{self, Scope};
 use std::time::Instant;
 
-use piflow_core::json_schema::Schema;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
-use super::builtin::{own_tool, use_file_tool};
+use super::builtin::use_file_tool;
+use super::offer::{definitions, submit};
 use super::{AgentError, Call, SUBMIT_TOOL, failed_to};
 use crate::process::{Cell, StopSignal};
 use crate::sync::lock;
 use crate::tools::call::Limit;
-use crate::tools::{ToolDefinition, ToolReply, Toolbox};
+use crate::tools::{MAX_REPLY_BYTES, ToolDefinition, ToolReply, Toolbox};
 
 /// The server's name in an agent's MCP settings.
 pub const SERVER: &str = "piflow";
+/// In bytes, with room for the notes that the engine and the program add.
+pub const LONGEST_REPLY: usize = MAX_REPLY_BYTES + MAX_REPLY_BYTES / 4;
 const RELAY_FLAG: &str = "--relay-tools";
 const PROTOCOL: &str = "2025-06-18";
 const MAX_REQUEST_BYTES: u64 = 8 << 20;
@@ -83,7 +85,9 @@ impl<'a> Bridge<'a> {
         let lent = if lends_file_tools { call.tools.builtins() } else { &[] };
         let listed = |tool: ToolDefinition| {
             let ToolDefinition { name, description, parameters } = tool;
-            json!({"name": name, "description": description, "inputSchema": parameters})
+            // Claude Code would put a long reply in a file, which the node may have no tool to read.
+            let meta = json!({"anthropic/maxResultSizeChars": LONGEST_REPLY});
+            json!({"name": name, "description": description, "inputSchema": parameters, "_meta": meta})
         };
         let tools: Vec<_> = definitions(call, lent).into_iter().map(listed).collect();
         if tools.is_empty() {
@@ -203,25 +207,4 @@ impl<'a> Bridge<'a> {
 
 fn reply(answer: Result<String, String>) -> (String, bool) {
     answer.map_or_else(|text| (text, true), |text| (text, false))
-}
-
-/// The tools that the engine runs: those in `own`, the hosted ones and `submit_result`.
-pub fn definitions(call: &Call, own: &[String]) -> Vec<ToolDefinition> {
-    let submit = call.tools.offers_submit().then(|| ToolDefinition {
-        name: SUBMIT_TOOL.into(),
-        description: "Report the result of your task. Call it once, alone, at the end.".into(),
-        parameters: call.submit_parameters.clone(),
-    });
-    let own = own.iter().map(|name| own_tool(name));
-    own.chain(call.tools.hosted().iter().cloned()).chain(submit).collect()
-}
-
-/// What `submit_result` tells the model, when it accepts a result and when it does not.
-pub fn submit(parameters: &Value, arguments: &Value) -> Result<String, String> {
-    let faults =
-        Schema::new(parameters).map_or_else(|fault| vec![fault], |it| it.violations(arguments));
-    match faults.as_slice() {
-        [] => Ok("Recorded. Your task is over; call no more tools.".into()),
-        faults => Err(format!("Not recorded. Mend and call again:\n{}", faults.join("\n"))),
-    }
 }

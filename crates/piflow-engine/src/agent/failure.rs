@@ -11,7 +11,7 @@ use super::Cause;
 static TRANSIENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"rate.?limit|too many requests|overloaded|high demand|at capacity|unavailable",
-        r"|server.?error|internal.?error|network|connection|socket hang up|fetch failed",
+        r"|\bapi_error|server.?error|internal.?error|network|connection|socket hang up|fetch failed",
         r"|\bE(CONN\w+|TIMEDOUT|AI_AGAIN|NOTFOUND|PIPE)\b|timed? ?out|terminated",
         r"|stream (ended|closed|disconnected)|unable to connect",
     ))
@@ -20,6 +20,12 @@ static STATUS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|status |API error:? \(?|rejected \()([45]\d\d)\b"));
 static QUOTA: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"usage.?limit|quota|allowance|hit your [\w -]{0,20}limit"));
+/// Limits that come as a 429, and that only a payment or a new month lifts.
+static SPENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"insufficient_quota|spend_limit_(?:reached|exceeded)|credit_balance_exhausted|organization_usage_limit",
+    )
+});
 static EPOCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:resets_?at\W+|\|)(\d{10})\b"));
 static INSTANT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)"));
@@ -40,7 +46,8 @@ pub fn cause(message: &str, now: Timestamp, zone: &TimeZone) -> Cause {
         return Cause::UsageLimit { resets_at_ms: reset.as_millisecond().unsigned_abs() };
     }
     let transient = match capture(&STATUS, message).and_then(|status| status.parse().ok()) {
-        Some(408 | 429 | 500..) => !message.contains("insufficient_quota"),
+        _ if mentions(&SPENT) => false,
+        Some(408 | 409 | 429 | 500..) => true,
         Some(0..500u16) => false,
         None => mentions(&TRANSIENT) || mentions(&QUOTA),
     };
@@ -107,6 +114,8 @@ mod tests {
             "API Error: 529 busy",
             "OpenAI API error (503): try later",
             "Connection error.",
+            "409: try again",
+            r#"{"type":"error","error":{"type":"api_error","message":"Something went wrong"}}"#,
             "We’re currently experiencing high demand, which may cause temporary errors.",
             "You have hit your ChatGPT usage limit. Try again in ~0 min.",
         ] {
@@ -120,6 +129,8 @@ mod tests {
             "401: no key for network 500",
             "unexpected status 401 Unauthorized: bad key, url: http://127.0.0.1:503/v1/responses",
             r#"429: {"code":"insufficient_quota"}"#,
+            r#"{"type":"error","code":"insufficient_quota"}"#,
+            r#"429: {"type":"rate_limit_error","details":{"error_code":"enforced_spend_limit_reached"}}"#,
             "the prompt has 512 tokens too many",
         ] {
             assert_eq!(sort(message), Cause::Other, "{message}");

@@ -8,6 +8,7 @@ mod builtin;
 mod checkup;
 mod failure;
 mod home;
+mod offer;
 mod programs;
 mod rehearsal;
 mod routing;
@@ -219,7 +220,9 @@ fn attempt(
 /// A program that would not offer the skill by itself gets its text after the task.
 fn prompt(program: &dyn Program, invocation: &Invocation, task: &str) -> Result<String, Setback> {
     let embeds = invocation.resume.is_none() && !program.loads_skill(invocation);
-    with_skill(task, invocation.skill.filter(|_| embeds))
+    // The programs take a prompt that starts with a slash for one of their commands.
+    let heading = if task.trim_start().starts_with('/') { "Your task:\n\n" } else { "" };
+    with_skill(&format!("{heading}{task}"), invocation.skill.filter(|_| embeds))
 }
 
 fn with_skill(task: &str, skill: Option<&Path>) -> Result<String, Setback> {

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 pub(crate) use names::suggest;
 pub use names::with_skill;
 pub(crate) use tail::Tail;
+pub(crate) use toolbox::MAX_REPLY_BYTES;
 pub use toolbox::{BindRequest, ToolDefinition, ToolReply, Toolbox, script_folders};
 
 use crate::jail::Confinement;

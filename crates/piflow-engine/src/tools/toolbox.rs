@@ -18,7 +18,7 @@ use crate::secrets::Secrets;
 use crate::skill::Skill;
 
 /// A longer reply would crowd the task out of a model's context.
-const MAX_REPLY_BYTES: usize = 100 << 10;
+pub(crate) const MAX_REPLY_BYTES: usize = 100 << 10;
 
 pub struct BindRequest<'a> {
     /// With the tokens in script paths resolved.

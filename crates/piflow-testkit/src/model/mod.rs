@@ -114,8 +114,9 @@ impl ModelServer {
         shared.requests.iter().filter(|request| request.prompt().contains(cue)).cloned().collect()
     }
 
-    /// Makes this server pi's default in a scratch home folder, with pi's own retries off. A second
-    /// provider, `scripted-messages`, serves the model `medium` over Anthropic's API.
+    /// Makes this server pi's default in a scratch home folder, with pi's own retries off. Two more
+    /// providers serve the model `medium` over Anthropic's API, and `gpt-6` and the plain `gpt-4.1`
+    /// over the Responses API.
     pub fn configure_pi(&self, home: &Path) {
         let cost = json!({"input": 3, "output": 15, "cacheRead": 0.3, "cacheWrite": 0});
         let priced = |id| json!({"id": id, "reasoning": true, "cost": cost});
@@ -128,6 +129,10 @@ impl ModelServer {
             "scripted-messages": {
                 "baseUrl": self.origin(), "api": "anthropic-messages", "apiKey": API_KEY,
                 "models": [priced("medium")],
+            },
+            "scripted-responses": {
+                "baseUrl": self.base_url(), "api": "openai-responses", "apiKey": API_KEY,
+                "models": [priced("gpt-6"), {"id": "gpt-4.1"}],
             },
         }});
         let settings = json!({

@@ -79,9 +79,14 @@ impl Reply {
         Self::status(status, json!({"type": "error", "error": {"type": kind, "message": message}}))
     }
 
-    /// An HTTP error with exactly this body.
+    /// An HTTP error, or with 200 a stream, with exactly this body.
     pub fn status(status: u16, body: impl ToString) -> Self {
         Self { delivery: Delivery::Status(status, body.to_string()), ..Self::default() }
+    }
+
+    /// A stream of exactly these events, each named by its `type`.
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        Self::status(200, events.into_iter().map(wire::named).collect::<String>())
     }
 
     /// Never answers.
@@ -145,6 +150,7 @@ impl Reply {
                 streamed(Body::from_stream(start.chain(stream::pending())))
             }
             Delivery::Silence => std::future::pending().await,
+            Delivery::Status(200, events) => streamed(Body::from(events)),
             Delivery::Status(status, body) => (status, "application/json", Body::from(body)),
         };
         let response = Response::builder().status(status).header("content-type", content_type);

@@ -152,7 +152,7 @@ fn responses(message: &Message) -> (String, String) {
     (content, named(json!({"type": format!("response.{status}"), "response": response})))
 }
 
-fn named(event: Value) -> String {
+pub fn named(event: Value) -> String {
     format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())
 }
 

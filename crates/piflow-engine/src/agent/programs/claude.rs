@@ -19,6 +19,8 @@ use crate::agent::transcript::Entry;
 use crate::agent::{Progress, SUBMIT_TOOL, Setback};
 
 const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+/// The model of a reply that the program made up itself.
+const SYNTHETIC: &str = "<synthetic>";
 const MCP_FILE: &str = "mcp.json";
 const TOOLS: [(&str, &str); 7] = [
     ("read", "Read"),
@@ -39,8 +41,10 @@ const PROVIDER_VARIABLES: &[&str] = &[
     "CLAUDE_CODE_USE_*",
 ];
 /// Those that go along when a cloud serves it.
-const CLOUD_VARIABLES: [(&str, &[&str]); 2] = [
+const CLOUD_VARIABLES: [(&str, &[&str]); 4] = [
+    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", &["AWS_*"]),
     ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*"]),
+    ("CLAUDE_CODE_USE_MANTLE", &["AWS_*"]),
     ("CLAUDE_CODE_USE_VERTEX", &["CLOUD_ML_REGION", "GOOGLE_APPLICATION_CREDENTIALS", "VERTEX_*"]),
 ];
 
@@ -71,7 +75,7 @@ impl Program for ClaudeCode {
         setup.set("CLAUDE_CODE_MAX_RETRIES", "3");
         pass_variables(PROVIDER_VARIABLES, &settings, setup);
         for (switch, variables) in CLOUD_VARIABLES {
-            if setup.env.contains_key(switch) {
+            if setup.env.get(switch).is_some_and(|value| is_on(value)) {
                 pass_variables(variables, &settings, setup);
             }
         }
@@ -82,6 +86,10 @@ impl Program for ClaudeCode {
         setup.set(FOLDER_VARIABLE, &setup.invocation.folder.to_string_lossy());
         setup.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         setup.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+        // It promises the model word of a background job's end, and then exits without it.
+        setup.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        // `@path` in a prompt, which quotes other nodes' text, would pull that file in.
+        setup.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
         // Otherwise the bridge's tools may be hidden behind a search tool.
         setup.set("ENABLE_TOOL_SEARCH", "false");
         // It gives up on a tool after half an hour of silence, though the node may have longer.
@@ -134,6 +142,7 @@ impl Program for ClaudeCode {
             }
             "stream_event" => observe_stream(&event["event"], facts),
             "assistant" => {
+                facts.responded |= event["message"]["model"] != SYNTHETIC;
                 let submits = blocks.iter().filter(|it| it["name"] == bridged_name(SUBMIT_TOOL));
                 facts.submitting.extend(submits.map(|it| (it["id"].clone(), it["input"].clone())));
             }
@@ -175,7 +184,7 @@ impl Program for ClaudeCode {
         let blocks = items(&event["message"]["content"]).iter();
         match event["type"].as_str().unwrap_or_default() {
             // An error is also dressed up as a reply, which the `result` event repeats.
-            "assistant" if event["message"]["model"] != "<synthetic>" => {
+            "assistant" if event["message"]["model"] != SYNTHETIC => {
                 let call = |block: &Value| {
                     let name = block["name"].as_str()?;
                     let name = name.strip_prefix(&bridged_name("")).unwrap_or(name).into();
@@ -215,6 +224,11 @@ fn pass_variables(patterns: &[&str], settings: &Value, setup: &mut Setup) {
     }
 }
 
+/// As Claude Code reads a switch.
+fn is_on(value: &str) -> bool {
+    ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str())
+}
+
 fn bridged_name(tool: &str) -> String {
     format!("mcp__{SERVER}__{tool}")
 }
@@ -247,7 +261,9 @@ fn observe_result(event: &Value, facts: &mut Facts) {
     facts.conversation_total =
         cost.map(|cost| Usage { nano_usd: to_nano_usd(cost), ..Usage::default() });
     facts.context_window = models().filter_map(|model| model["contextWindow"].as_u64()).max();
-    facts.verdict = failure(event).map_or(Verdict::Done, Verdict::Failed);
+    // It also reports success for what it has handled without a model, such as its own commands.
+    let unasked = (!facts.responded).then(|| "claude ended without asking the model".into());
+    facts.verdict = failure(event).or(unasked).map_or(Verdict::Done, Verdict::Failed);
     facts.final_text = string(&event["result"]);
     facts.stop_reason = string(&event["stop_reason"]);
     facts.settled = true;

@@ -1,5 +1,6 @@
 //! Codex.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
@@ -11,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::facts::Price;
 use super::{Facts, Invocation, Program, Setup, Verdict, arguments, count, level, string, text};
-use crate::agent::bridge::SERVER;
+use crate::agent::bridge::{LONGEST_REPLY, SERVER};
 use crate::agent::home::{self, LoginFormat, pick};
 use crate::agent::stream::abridge_result;
 use crate::agent::transcript::Entry;
-use crate::agent::{SUBMIT_TOOL, Setback};
+use crate::agent::{SUBMIT_TOOL, Setback, with_skill};
 
 const FOLDER_VARIABLE: &str = "CODEX_HOME";
 const SHARED_SETTINGS: &[&str] = &[
@@ -101,6 +102,8 @@ impl Program for Codex {
         config["analytics"] = json!({"enabled": false});
         // As for the other programs, no `AGENTS.md` steers a node.
         config["project_doc_max_bytes"] = json!(0);
+        config["skills"] = no_skills(&with_skill(setup.call.prompt, setup.call.skill)?);
+        config["tools"] = json!({"experimental_request_user_input": {"enabled": false}});
         config["features"] = FEATURES_OFF.iter().map(|feature| (*feature, false)).collect();
         config["features"]["shell_tool"] = json!(has_shell);
         config["features"]["view_image"] = json!(invocation.allows("read"));
@@ -111,6 +114,8 @@ impl Program for Codex {
             server["omit_tools_from"] = json!(["deferred"]);
             server["default_tools_approval_mode"] = json!("approve");
             server["tool_timeout_sec"] = json!(time.as_secs() + 1);
+            // It would drop the middle of a long reply. It counts four bytes to a token.
+            config["tool_output_token_limit"] = json!(LONGEST_REPLY / 4);
             config["mcp_servers"] = json!({SERVER: server});
         }
         setup.set(FOLDER_VARIABLE, &invocation.folder.to_string_lossy());
@@ -197,6 +202,16 @@ impl Program for Codex {
         };
         entry.into_iter().collect()
     }
+}
+
+/// Codex finds skills in every folder from the project's root down, and has no switch against that.
+/// It lists them to the model, and loads one whole where the prompt says `$name`.
+fn no_skills(prompt: &str) -> Value {
+    let is_end = |c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c);
+    let named = prompt.split('$').skip(1).filter_map(|after| after.split(is_end).next());
+    let named: BTreeSet<_> = named.filter(|name| !name.is_empty()).collect();
+    let off: Vec<_> = named.into_iter().map(|it| json!({"name": it, "enabled": false})).collect();
+    json!({"include_instructions": false, "bundled": {"enabled": false}, "config": off})
 }
 
 /// Passes the key of a provider that the user defined, or else the user's OpenAI key or login.

@@ -38,7 +38,7 @@ pub struct Model {
     pub headers: Vec<(String, Setting)>,
     pub context_window: Option<u64>,
     pub max_tokens: Option<u32>,
-    /// False only for a model that the user lists without `reasoning`.
+    /// False for a model that the user lists without `reasoning`, and for GPT before 5.
     pub may_think: bool,
     pub retry: Retry,
     cost: Value,
@@ -144,10 +144,11 @@ impl Model {
                 headers.extend(value.map(|value| (header.to_lowercase(), value)));
             }
         }
+        let is_old_gpt = ["gpt-3", "gpt-4"].iter().any(|family| id.starts_with(family));
         Ok(Self {
             context_window: field("contextWindow").as_u64(),
             max_tokens: field("maxTokens").as_u64().and_then(|it| it.try_into().ok()),
-            may_think: field("reasoning").as_bool().unwrap_or(own.is_null()),
+            may_think: field("reasoning").as_bool().unwrap_or(own.is_null() && !is_old_gpt),
             retry: Retry::read(&config.settings["retry"]),
             cost: field("cost").clone(),
             id,

@@ -93,7 +93,10 @@ impl Client {
             .unwrap_or_else(|why| Err(Failure::new(why.to_string(), Trouble::Ended(why.into()))));
         let mut fragments = std::mem::take(&mut *lock(&shared));
         let was_answering = fragments.model.is_some();
-        let end = ended.map_err(|it| Failure { spent: was_answering.then(unpriced), ..it })?;
+        let end = ended.map_err(|failure| {
+            let failure = fragments.error.as_ref().map_or(failure, Failure::of_response);
+            Failure { spent: was_answering.then(unpriced), ..failure }
+        })?;
 
         let usage = self.usage(end.captured_usage, &fragments.usage);
         let model = fragments.model.take().unwrap_or_else(|| self.model.id.clone());
@@ -101,11 +104,13 @@ impl Client {
             let failure = lasting(format!("the model refused: {}", fragments.refusal));
             return Err(Failure { spent: Some(usage), ..failure });
         }
+        let incomplete = fragments.incomplete_because.take().filter(|it| it != "max_output_tokens");
+        let stop_reason = incomplete.map(StopReason::Other).or(end.captured_stop_reason);
         let mut parts = end.captured_content.unwrap_or_default().into_parts();
         parts.extend(fragments.into_parts());
         let thinking = end.captured_reasoning_content.unwrap_or_default();
         let response = Response { parts, thinking, model, usage };
-        match unfinished(end.captured_stop_reason, &response) {
+        match unfinished(stop_reason, &response) {
             Some(failure) => Err(Failure { spent: Some(usage), ..failure }),
             None => Ok(response),
         }
@@ -208,7 +213,8 @@ fn options(model: &Model, call: &Call) -> ChatOptions {
     let mut options = ChatOptions::default()
         .with_capture_usage(true)
         .with_capture_content(true)
-        .with_capture_reasoning_content(true)
+        // On the Responses API this asks for reasoning, which a model without any refuses.
+        .with_capture_reasoning_content(model.api != Api::Responses || model.may_think)
         .with_capture_tool_calls(model.api != Api::ChatCompletions)
         .with_extra_body(extra);
     options.max_tokens = model.max_tokens;
@@ -219,13 +225,24 @@ fn options(model: &Model, call: &Call) -> ChatOptions {
     let thinking = call.route.thinking.filter(|_| model.may_think);
     options.reasoning_effort = thinking.and_then(|level| match level {
         // Many OpenAI-compatible servers refuse the effort `none`.
-        Thinking::Off => (model.api == Api::Messages).then_some(ReasoningEffort::Zero),
-        Thinking::Minimal | Thinking::Low => Some(ReasoningEffort::Low),
+        Thinking::Off if !always_thinks(&model.id) => {
+            (model.api == Api::Messages).then_some(ReasoningEffort::Zero)
+        }
+        Thinking::Off | Thinking::Minimal | Thinking::Low => Some(ReasoningEffort::Low),
         Thinking::Medium => Some(ReasoningEffort::Medium),
         Thinking::High => Some(ReasoningEffort::High),
         Thinking::Xhigh => Some(ReasoningEffort::XHigh),
     });
     options
+}
+
+/// Whether `id` is a model that thinks unless told not to, and that may refuse to be told so:
+/// Claude since 5, and GPT since 5. The least that each of them takes is the effort `low`.
+fn always_thinks(id: &str) -> bool {
+    let Some(rest) = ["claude-", "gpt-"].iter().find_map(|it| id.strip_prefix(it)) else {
+        return false;
+    };
+    rest.split(['-', '.']).find_map(|part| part.parse::<u8>().ok()).is_some_and(|major| major >= 5)
 }
 
 /// Why a response cannot be used. Servers say `stop` beside tool calls too, so the calls decide
@@ -237,6 +254,9 @@ fn unfinished(reason: Option<StopReason>, response: &Response) -> Option<Failure
             Some(Failure::passing("the server announced a tool call, and sent none"))
         }
         StopReason::Completed(_) | StopReason::StopSequence(_) | StopReason::ToolCall(_) => None,
+        StopReason::MaxTokens(word) if word == "model_context_window_exceeded" => {
+            Some(Failure::new("the model's reply filled its context window", Trouble::TooLong))
+        }
         StopReason::MaxTokens(_) => {
             Some(lasting("the model's reply was cut off at its output limit"))
         }

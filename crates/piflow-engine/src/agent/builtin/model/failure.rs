@@ -15,8 +15,8 @@ use crate::{clock, http};
 
 /// A longer wait is left to the scheduler, where it holds no worker and uses no node's time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// As Anthropic, OpenAI, vLLM, OpenRouter and llama.cpp put it.
-const TOO_LONG: [&str; 7] = [
+/// As Anthropic, OpenAI, vLLM, OpenRouter, llama.cpp, LM Studio and Ollama put it.
+const TOO_LONG: [&str; 9] = [
     "prompt is too long",
     "exceed context limit",
     "request_too_large",
@@ -24,6 +24,8 @@ const TOO_LONG: [&str; 7] = [
     "maximum context length",
     "exceeds the context window",
     "exceed_context_size_error",
+    "greater than the context length",
+    "prompt too long",
 ];
 
 pub struct Failure {
@@ -111,12 +113,16 @@ impl Failure {
                     Self::passing(format!("the connection to {server} failed: {cause}"))
                 }
             },
-            // This is also how a failed response of the Responses API arrives.
             genai::Error::StreamParse { serde_error, .. } => {
                 Self::passing(format!("{server} broke off its response: {serde_error}"))
             }
             other => Self::new(other.to_string(), Trouble::Lasting(Cause::Other)),
         }
+    }
+
+    /// The `error` of a failed response of the Responses API.
+    pub fn of_response(error: &Value) -> Self {
+        Self::refusal(None, &error.to_string(), &HeaderMap::new())
     }
 
     /// An error in the provider's words. One inside a stream may have no status.
@@ -128,10 +134,18 @@ impl Failure {
             |text: &str| status.map_or(text.into(), |status| format!("{status}: {text}"));
         let whole = status_of(clip(body, MAX_MESSAGE_BYTES));
         let now = Timestamp::now();
-        let trouble = match agent::failure::cause(&whole, now, &TimeZone::system()) {
-            _ if TOO_LONG.iter().any(|words| whole.contains(words)) => Trouble::TooLong,
-            Cause::Infra => Trouble::Passing { retry_after: retry_after(headers, now) },
-            cause @ (Cause::UsageLimit { .. } | Cause::Other) => Trouble::Lasting(cause),
+        let is_too_long = status == Some(413) || TOO_LONG.iter().any(|it| whole.contains(it));
+        let cause = agent::failure::cause(&whole, now, &TimeZone::system());
+        // With this header, both makers overrule what a status suggests.
+        let advice = headers.get("x-should-retry").and_then(|it| it.to_str().ok()?.parse().ok());
+        let trouble = match (cause, advice) {
+            _ if is_too_long => Trouble::TooLong,
+            (Cause::Infra, None | Some(true)) | (Cause::Other, Some(true)) => {
+                Trouble::Passing { retry_after: retry_after(headers, now) }
+            }
+            (Cause::Infra, Some(false)) | (Cause::Other | Cause::UsageLimit { .. }, _) => {
+                Trouble::Lasting(cause)
+            }
         };
         Self::new(status_of(words), trouble)
     }

@@ -2,7 +2,8 @@
 //!
 //! The library joins the tool calls of chat completions by `index` alone. Servers differ there:
 //! some send no index, some give every call index 0, and some start at 1. It would lose, merge or
-//! double such calls. It also drops OpenRouter's cost and signed reasoning.
+//! double such calls. It also drops OpenRouter's cost and signed reasoning, and why a response of the
+//! Responses API failed or is incomplete.
 
 use genai::chat::{ContentPart, ToolCall};
 use serde_json::{Value, json};
@@ -17,6 +18,9 @@ pub struct Fragments {
     pub usage: Value,
     /// OpenAI's two APIs send it apart from the text, and end as if all were well.
     pub refusal: String,
+    /// The code and the message of a failed response.
+    pub error: Option<Value>,
+    pub incomplete_because: Option<String>,
     calls: Vec<PartialCall>,
     reasoning: String,
     reasoning_details: Vec<Value>,
@@ -41,6 +45,13 @@ impl Fragments {
         }
         if frame["usage"].is_object() {
             self.usage = frame["usage"].clone();
+        }
+        let response = &frame["response"];
+        if response["error"].is_object() {
+            self.error = Some(response["error"].clone());
+        }
+        if let Some(reason) = response["incomplete_details"]["reason"].as_str() {
+            self.incomplete_because = Some(reason.into());
         }
         let delta = &frame["choices"][0]["delta"];
         let is_refusal = frame["type"] == "response.refusal.delta";

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Halt;
-use crate::agent::{Call, SUBMIT_TOOL, bridge};
+use crate::agent::{Call, SUBMIT_TOOL, offer};
 use crate::jail::Confinement;
 use crate::process::{Cell, ProcessError};
 use crate::secrets::Secrets;
@@ -59,7 +59,7 @@ impl<'a> Tools<'a> {
         let tool = |ToolDefinition { name, description, parameters }| {
             Tool::new(name).with_description(description).with_schema(parameters)
         };
-        let definitions = bridge::definitions(call, call.tools.builtins());
+        let definitions = offer::definitions(call, call.tools.builtins());
         Self { offered: definitions.into_iter().map(tool).collect(), cell, call, credentials }
     }
 
@@ -72,7 +72,7 @@ impl<'a> Tools<'a> {
         } else if !arguments.is_object() {
             Err("the arguments are not one valid JSON object".into())
         } else if name == SUBMIT_TOOL {
-            bridge::submit(self.call.submit_parameters, arguments)
+            offer::submit(self.call.submit_parameters, arguments)
         } else if !toolbox.builtins().iter().any(|it| it == name) {
             let ToolReply { text, is_error } = toolbox.call(name, arguments.clone(), limit.stop);
             if is_error { Err(text) } else { Ok(text) }
