@@ -2,6 +2,9 @@
 
 use std::process::ExitCode;
 
+use piflow_spec::diagnostic::closest;
+
+use crate::render::format::first_few;
 use crate::terminal::{Style, complain, plain};
 
 pub type CommandResult<T = Exit> = Result<T, CommandError>;
@@ -47,11 +50,13 @@ impl CommandError {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// Adds as a hint the name that is nearest to the one given, if there is any name.
+    /// Adds as a hint the name that the given one is a slip for, or else the first few names.
     pub fn suggest<'n>(self, given: &str, names: impl Iterator<Item = &'n str>) -> Self {
-        match names.min_by_key(|name| strsim::levenshtein(name, given)) {
-            Some(nearest) => self.hint(format!("did you mean `{nearest}`?")),
-            None => self,
+        let names: Vec<_> = names.map(String::from).collect();
+        match closest(given, names.iter().map(String::as_str)) {
+            Some(meant) => self.hint(format!("did you mean `{meant}`?")),
+            None if names.is_empty() => self,
+            None => self.hint(format!("choose from {}", first_few(&names))),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What every command that takes a flow does first.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use piflow_core::plan::{Flow, Plan};
@@ -10,15 +10,9 @@ use piflow_spec::template::Options;
 use serde_json::{Map, Value};
 
 use crate::error::{CommandError, CommandResult};
-use crate::load::{TemplateArgs, workspace_of};
+use crate::load::TemplateArgs;
+use crate::project::{self, ProjectArgs};
 use crate::render::diagnostics;
-
-#[derive(clap::Args)]
-pub struct ProjectArgs {
-    /// The project's folder [default: the current one]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
-}
 
 /// Whether to start the MCP servers that flows name, in order to check their tools.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,47 +27,25 @@ pub struct Project {
 }
 
 impl ProjectArgs {
-    pub fn workspace(&self) -> CommandResult<PathBuf> {
-        workspace_of(Path::new("."), self.workspace.as_deref())
-    }
-
     pub fn open(&self) -> CommandResult<Project> {
-        Project::open(self.workspace.as_deref(), None)
+        Project::open(&self.workspace()?, None)
     }
 }
 
 impl TemplateArgs {
-    /// The flow that the argument means: a file, or else the name of one in `flows/`.
-    pub fn flow_file(&self) -> Option<PathBuf> {
-        if flow::is_flow_file(&self.folder) {
-            return Some(self.folder.clone());
-        }
-        let name = self.folder.to_str().filter(|_| !self.folder.join("meta.json").exists())?;
-        flow::by_name(&self.workspace.clone().unwrap_or_default().join(FLOWS_FOLDER)).remove(name)
-    }
-
-    /// Whether the argument is a folder of flows, and not a template.
-    pub fn is_flow_folder(&self) -> bool {
-        let is_template = ["meta.json", "nodes"].iter().any(|it| self.folder.join(it).exists());
-        !is_template && !flow::files_in(&self.folder).is_empty()
-    }
-
     pub fn project(&self, listeners: Option<Arc<dyn Listeners>>) -> CommandResult<Project> {
         if self.profile.is_some() {
             return Err(CommandError::usage(
                 "`--profile` is for templates; a flow has no profiles",
             ));
         }
-        Project::open(self.workspace.as_deref(), listeners)
+        Project::open(&project::workspace(self.workspace.as_deref())?, listeners)
     }
 }
 
 impl Project {
-    fn open(
-        workspace: Option<&Path>,
-        listeners: Option<Arc<dyn Listeners>>,
-    ) -> CommandResult<Self> {
-        let setup = Setup { listeners, ..Setup::of(&workspace_of(Path::new("."), workspace)?)? };
+    fn open(workspace: &Path, listeners: Option<Arc<dyn Listeners>>) -> CommandResult<Self> {
+        let setup = Setup { listeners, ..Setup::of(workspace)? };
         let options =
             Options { home: setup.home.clone(), workspace: setup.workspace.clone(), profile: None };
         Ok(Self { options, runner: Runner::new(setup) })

@@ -7,17 +7,20 @@ use piflow_core::plan::Plan;
 use piflow_core::record::WORKSPACE_KEY;
 pub use piflow_engine::folder::places::piflow_home;
 use piflow_spec::diagnostic::{Code, Diagnostic, Level};
+use piflow_spec::flow::is_flow_file;
 use piflow_spec::template::{self, Compiled, OUTLINE_FILE, Options};
 
 use crate::error::{CommandError, CommandResult};
+use crate::project::{self, TEMPLATES_FOLDER};
 use crate::render::diagnostics;
 use crate::terminal::{Style, complain, plain};
+use crate::workflows;
 
 /// The arguments that say which plan a command is about.
 #[derive(clap::Args, Clone)]
 pub struct TemplateArgs {
-    /// The template's folder, which holds meta.json; or a flow's file or name
-    #[arg(value_name = "TEMPLATE")]
+    /// A template's folder or a flow's file, or the name of either in this project
+    #[arg(value_name = "WORKFLOW")]
     pub folder: PathBuf,
     /// The folder that {{WORKSPACE}} stands for [default: the one that holds the template's
     /// .piflow, else the current one]
@@ -65,6 +68,15 @@ impl TemplateArgs {
     /// In its usual workspace, without a profile.
     pub fn of(folder: &Path) -> Self {
         Self { folder: folder.into(), workspace: None, profile: None }
+    }
+
+    /// With the path of the template or flow in place of what was typed.
+    pub fn located(self) -> CommandResult<Self> {
+        Ok(Self { folder: workflows::find(&self.folder, self.workspace.as_deref())?, ..self })
+    }
+
+    pub fn flow_file(&self) -> Option<&Path> {
+        is_flow_file(&self.folder).then_some(&self.folder)
     }
 
     pub fn load(&self) -> CommandResult<Loaded> {
@@ -119,16 +131,15 @@ fn options(
     Ok(Options { home: piflow_home(), workspace, profile: profile.map(String::from) })
 }
 
-pub fn workspace_of(folder: &Path, workspace: Option<&Path>) -> CommandResult<PathBuf> {
-    let project = || {
-        let folder = folder.canonicalize().ok()?;
-        Some(folder.ancestors().find(|it| it.ends_with(".piflow"))?.parent()?.to_owned())
-    };
-    let chosen = workspace.map(PathBuf::from).or_else(project).unwrap_or_else(|| ".".into());
-    chosen.canonicalize().ok().filter(|it| it.is_dir()).ok_or_else(|| {
-        CommandError::usage(format!("the workspace {} is not a folder", chosen.display()))
-            .hint("pass an existing folder to `--workspace`")
-    })
+/// That of a template's folder or a flow's file, unless one was named.
+pub fn workspace_of(source: &Path, named: Option<&Path>) -> CommandResult<PathBuf> {
+    if named.is_some() || is_flow_file(source) {
+        return project::workspace(named);
+    }
+    let folder = source.canonicalize().unwrap_or_default();
+    let holder =
+        folder.ancestors().find(|it| it.ends_with(TEMPLATES_FOLDER)).and_then(Path::parent);
+    project::workspace(holder.or(Some(".".as_ref())))
 }
 
 /// Replaces the file if it differs. Nothing reads it, so a read-only template does without.

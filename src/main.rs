@@ -10,11 +10,13 @@ mod following;
 mod load;
 mod manual;
 mod optimize;
+mod project;
 mod render;
 mod runs;
 mod scaffold;
 mod terminal;
 mod values;
+mod workflows;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,7 @@ use piflow_spec::authoring::{self, Draft, DraftError, FileFormat, Saved};
 use serde_json::Value;
 
 use crate::error::{CommandError, CommandResult};
+use crate::project::TEMPLATES_FOLDER;
 use crate::terminal::{Style, say, shell_word};
 
 #[derive(clap::Args)]
@@ -32,7 +33,18 @@ pub fn save(draft: &Draft, template: &Path, overwrite: &Overwrite) -> CommandRes
             Saved::Unchanged(path) => say!("{} is up to date", path_word(&path)),
         }
     }
-    Ok(())
+    let holder = template.ancestors().nth(2).filter(|it| it.ends_with(TEMPLATES_FOLDER));
+    holder.filter(|_| template.ends_with("template")).map_or(Ok(()), ignore_runs)
+}
+
+/// Keeps the runs of the templates in a `.piflow/` out of git, unless it has rules already.
+pub fn ignore_runs(templates: &Path) -> CommandResult<()> {
+    let mut draft = Draft::default();
+    draft.add(".gitignore", "/*/runs/\n".into());
+    match draft.save(templates, false) {
+        Ok(_) | Err(DraftError::WouldOverwrite(_)) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
 
 pub fn path_word(path: &Path) -> String {

@@ -23,7 +23,11 @@ impl Cap {
 }
 
 pub fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_value(text.to_lowercase().into()).map_err(|error| error.to_string())
+    serde_json::from_value(text.to_lowercase().into()).map_err(|error| {
+        // Only the list of words is kept, as the caller quotes the text already.
+        let message = error.to_string();
+        message[message.rfind("expected").unwrap_or(0)..].into()
+    })
 }
 
 pub fn parse_sandbox(text: &str) -> Result<Sandbox, String> {

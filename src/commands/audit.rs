@@ -2,8 +2,8 @@
 
 use piflow_engine::flow::audit;
 
-use crate::error::{CommandResult, Exit};
-use crate::flows::ProjectArgs;
+use crate::error::{CommandError, CommandResult, Exit};
+use crate::project::ProjectArgs;
 use crate::render::format::count;
 use crate::runs::typed;
 use crate::terminal::{Style, complain, say};
@@ -25,7 +25,13 @@ enum Action {
 
 pub fn audit(AuditArgs { action: Action::Verify(project) }: AuditArgs) -> CommandResult {
     let workspace = project.workspace()?;
-    let (verified, log) = (audit::verify(&workspace)?, typed(&audit::path(&workspace)));
+    let path = audit::path(&workspace);
+    let log = typed(&path);
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        return Err(CommandError::failed(format!("there is no audit log at {log}"))
+            .hint("the first run of a flow starts it; if one has run, the log was removed"));
+    }
+    let verified = audit::verify(&workspace)?;
     let lines = count(verified.lines, "line");
     if verified.faults.is_empty() {
         say!(

@@ -1,29 +1,22 @@
 //! `piflowctl doctor`
 
-use std::path::PathBuf;
-
 use piflow_engine::doctor::{self, Finding, Health};
 
-use crate::error::{CommandError, CommandResult, Exit};
+use crate::error::{CommandResult, Exit};
 use crate::load::piflow_home;
+use crate::project::ProjectArgs;
 use crate::render::format::table;
 use crate::terminal::{Style, plain};
 
 /// Check the jail, agents, keys, tiers and MCP servers, and say how to mend what is wrong
 #[derive(clap::Args)]
 pub struct DoctorArgs {
-    /// The project whose .mcp.json servers are started
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    workspace: PathBuf,
+    #[command(flatten)]
+    project: ProjectArgs,
 }
 
 pub fn doctor(args: DoctorArgs) -> CommandResult {
-    let workspace = args.workspace.canonicalize().map_err(|error| {
-        CommandError::usage(format!(
-            "cannot open the workspace {}: {error}",
-            args.workspace.display()
-        ))
-    })?;
+    let workspace = args.project.workspace()?;
     let findings = doctor::examine(std::env::current_exe()?, &workspace, &piflow_home());
     let row = |Finding { subject, health, words }: &Finding| {
         let (word, style) = match health {

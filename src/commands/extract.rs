@@ -12,7 +12,7 @@ use crate::load::TemplateArgs;
 use crate::render::format::count;
 use crate::terminal::{plain, say};
 
-/// Print a template's graph as it would run, and refresh its workflow.json
+/// Print a workflow's graph as it would run, and refresh a template's workflow.json
 #[derive(clap::Args)]
 pub struct ExtractArgs {
     #[command(flatten)]
@@ -26,9 +26,10 @@ pub struct ExtractArgs {
 }
 
 pub fn extract(args: ExtractArgs) -> CommandResult {
-    let plan = match args.template.flow_file() {
-        Some(file) => args.template.project(None)?.load(&file, Servers::LeaveAlone)?,
-        None => args.template.load()?.plan,
+    let workflow = args.template.located()?;
+    let plan = match workflow.flow_file() {
+        Some(file) => workflow.project(None)?.load(file, Servers::LeaveAlone)?,
+        None => workflow.load()?.plan,
     };
     let text = if args.json {
         json::pretty(&graph(&plan))

@@ -7,7 +7,7 @@ use piflow_spec::flow::Compiled;
 use serde_json::{Value, json};
 
 use crate::error::{CommandResult, Exit};
-use crate::flows::ProjectArgs;
+use crate::project::ProjectArgs;
 use crate::render::diagnostics;
 use crate::render::format::{one_line, table};
 use crate::terminal::{Style, say};

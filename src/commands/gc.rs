@@ -7,7 +7,7 @@ use piflow_engine::clock;
 use piflow_engine::error::EngineError;
 use piflow_engine::folder::RunStatus;
 
-use crate::error::{CommandError, CommandResult, Exit};
+use crate::error::{CommandResult, Exit};
 use crate::render::format::count;
 use crate::runs;
 use crate::terminal::{plain, say};
@@ -17,14 +17,13 @@ const DAY_MS: f64 = 86_400_000.0;
 /// Say which old runs could go, and remove them with --apply; an unfinished run always stays
 #[derive(clap::Args)]
 pub struct GcArgs {
-    /// A project, a template, or a folder of runs
-    #[arg(default_value = ".")]
-    place: PathBuf,
+    /// A project, a template, or a folder of runs [default: this project]
+    place: Option<PathBuf>,
     /// Keep this many of each workflow's latest finished runs
     #[arg(long, value_name = "N", default_value = "5")]
     keep: usize,
     /// Also keep those that were active within this many days
-    #[arg(long, value_name = "DAYS", default_value = "0")]
+    #[arg(long, value_name = "DAYS", default_value = "0", value_parser = parse_days)]
     older_than: f64,
     /// Remove them, with their artifacts and worktrees; their branches stay
     #[arg(long)]
@@ -32,13 +31,11 @@ pub struct GcArgs {
 }
 
 pub fn gc(args: GcArgs) -> CommandResult {
-    if !args.place.is_dir() {
-        return Err(CommandError::failed(format!("{} is not a folder", args.place.display())));
-    }
+    let place = runs::place(args.place.as_deref())?;
     let latest = clock::now().saturating_sub((args.older_than * DAY_MS) as u64);
     let mut seen: HashMap<(String, bool), usize> = HashMap::new();
     let (mut removed, mut freed) = (0, 0);
-    for folder in runs::all_in(&args.place) {
+    for folder in runs::all_in(&place) {
         let name = runs::typed(folder.root());
         let run = match folder.read() {
             Ok(run) if run.is_partial() => {
@@ -87,6 +84,10 @@ pub fn gc(args: GcArgs) -> CommandResult {
         (_, false) => say!("Nothing was removed. Add `--apply` to remove {total}."),
     }
     Ok(Exit::Ok)
+}
+
+fn parse_days(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|it: &f64| *it >= 0.0).ok_or("expected a number of days, such as 7")
 }
 
 fn size(folder: &Path) -> u64 {

@@ -4,11 +4,12 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 
-use piflow_engine::folder::{RunFolder, places};
+use piflow_engine::folder::RunFolder;
 use piflow_server::http::Token;
 use piflow_server::monitor;
 
 use crate::error::{CommandError, CommandResult, Exit};
+use crate::runs;
 use crate::terminal::{complain, plain, say};
 
 const USUAL_PORT: u16 = 7439;
@@ -16,20 +17,15 @@ const USUAL_PORT: u16 = 7439;
 /// Watch runs and answer their questions in a browser
 #[derive(clap::Args)]
 pub struct GuiArgs {
-    /// A project, a template, a folder of runs, or one of those runs
-    #[arg(default_value = ".")]
-    folder: PathBuf,
+    /// A project, a template, a folder of runs, or one of those runs [default: this project]
+    folder: Option<PathBuf>,
     /// The port on 127.0.0.1; 0 takes any [default: 7439, or any if that is in use]
     #[arg(long)]
     port: Option<u16>,
 }
 
 pub fn gui(args: GuiArgs) -> CommandResult {
-    if !args.folder.is_dir() {
-        let folder = args.folder.display();
-        return Err(CommandError::failed(format!("{folder} is not a folder")));
-    }
-    let named = PathBuf::from(places::real_path(&args.folder)?);
+    let named = PathBuf::from(runs::real_path(&runs::place(args.folder.as_deref())?)?);
     let folder = named.parent().filter(|_| RunFolder::at(&named).exists()).unwrap_or(&named);
     let (token, listener) = (Token::fresh()?, listen(args.port)?);
     complain!(

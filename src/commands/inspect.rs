@@ -6,11 +6,11 @@ use piflow_core::plan::{
     Agent, Check, Consequence, ModelChoice, Node, Ops, Plan, Program, Step, StepBody, When,
 };
 use piflow_core::text::shorten;
-use piflow_spec::diagnostic::closest;
 
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::TemplateArgs;
 use crate::render::format::word;
+use crate::runs::typed;
 use crate::terminal::{Style, plain, say, shell_word};
 
 const PROMPT_PREVIEW_CHARS: usize = 600;
@@ -28,7 +28,12 @@ pub struct InspectArgs {
 }
 
 pub fn inspect(args: InspectArgs) -> CommandResult {
-    let plan = args.template.load()?.plan;
+    let template = args.template.located()?;
+    if let Some(file) = template.flow_file() {
+        return Err(CommandError::usage("`inspect` is for templates, and this is a flow")
+            .hint(format!("its steps are listed by: piflowctl extract {}", typed(file))));
+    }
+    let plan = template.load()?.plan;
     let nodes = match &args.node {
         Some(name) => std::slice::from_ref(find(&plan, name)?),
         None => &plan.nodes,
@@ -48,11 +53,8 @@ pub fn inspect(args: InspectArgs) -> CommandResult {
 
 fn find<'a>(plan: &'a Plan, name: &str) -> CommandResult<&'a Node> {
     plan.node(name).or_else(|| plan.nodes.iter().find(|node| node.label == name)).ok_or_else(|| {
-        let hint = match closest(name, plan.nodes.iter().map(|node| node.id.as_str())) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => "`piflowctl extract` lists the nodes".into(),
-        };
-        CommandError::failed(format!("there is no node `{name}`")).hint(hint)
+        CommandError::failed(format!("there is no node `{name}`"))
+            .suggest(name, plan.nodes.iter().map(|node| node.id.as_str()))
     })
 }
 

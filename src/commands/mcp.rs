@@ -1,19 +1,16 @@
 //! `piflowctl mcp`: serve a coding agent.
 
-use std::path::{Path, PathBuf};
-
 use crate::error::{CommandResult, Exit};
-use crate::load::workspace_of;
+use crate::project::ProjectArgs;
 
 /// Let a coding agent list, check, start and follow workflows, as an MCP server over stdio
 #[derive(clap::Args)]
 pub struct McpArgs {
-    /// The project, which holds flows/ and .piflow/ [default: the current folder]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
+    #[command(flatten)]
+    project: ProjectArgs,
 }
 
 pub fn mcp(args: McpArgs) -> CommandResult {
-    piflow_server::mcp::serve(&workspace_of(Path::new("."), args.workspace.as_deref())?)?;
+    piflow_server::mcp::serve(&args.project.workspace()?)?;
     Ok(Exit::Ok)
 }

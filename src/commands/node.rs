@@ -12,7 +12,7 @@ use piflow_engine::{clock, driver};
 use crate::driving::{self, WaitArgs};
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::{Place, TemplateArgs};
-use crate::render::format::node_named;
+use crate::render::format::{count, node_named};
 use crate::runs;
 use crate::terminal::{plain, say};
 
@@ -22,6 +22,7 @@ use crate::terminal::{plain, say};
 pub struct NodeArgs {
     /// A run folder or id
     run: PathBuf,
+    /// The node's id
     id: String,
     /// Run it afresh, and then whatever its new output affects
     #[arg(long, group = "action")]
@@ -119,8 +120,10 @@ fn export(
 ) -> CommandResult {
     let past = run.state.history.node(id);
     let attempt = number.map_or(past.attempts.last(), |number| past.attempt(number));
-    let attempt =
-        attempt.ok_or_else(|| CommandError::failed(format!("`{id}` has no such attempt")))?;
+    let attempt = attempt.ok_or_else(|| {
+        CommandError::failed(format!("`{id}` has no such attempt"))
+            .hint(format!("it has had {}", count(past.attempts.len(), "attempt")))
+    })?;
     if to.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(CommandError::failed(format!("{} is not empty", to.display()))
             .hint("name a new folder"));

@@ -4,8 +4,8 @@ use piflow_engine::flow::{self, KILL_SWITCH};
 use piflow_engine::folder::RunStatus;
 
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::flows::ProjectArgs;
-use crate::terminal::say;
+use crate::project::{self, ProjectArgs};
+use crate::terminal::{plain, say};
 use crate::{driving, runs};
 
 /// Let running steps finish, and hold every run of the project before its next one
@@ -23,8 +23,12 @@ pub struct UnpauseArgs {
 }
 
 pub fn pause(args: PauseArgs) -> CommandResult {
-    flow::pause(&args.project.workspace()?)?;
-    say!("Paused. Undo it with: piflowctl unpause");
+    let workspace = args.project.workspace()?;
+    flow::pause(&workspace)?;
+    let flag = (project::workspace(None)? != workspace)
+        .then(|| format!(" --workspace {}", runs::typed(&workspace)));
+    say!("Paused {}.", plain(&workspace.to_string_lossy()));
+    say!("Undo it with: piflowctl unpause{}", flag.unwrap_or_default());
     Ok(Exit::Ok)
 }
 

@@ -6,34 +6,32 @@ use piflow_engine::folder::{RunFolder, RunStatus};
 use piflow_engine::views::RunSummary;
 use serde_json::{Value, json};
 
-use crate::error::{CommandError, CommandResult, Exit};
+use crate::error::{CommandResult, Exit};
 use crate::render::format::{self, one_line, table};
-use crate::terminal::{Style, say};
+use crate::terminal::{Style, plain, say};
 
 /// List runs, the most recently active first
 #[derive(clap::Args)]
 pub struct RunsArgs {
-    /// A project, a template, or a folder of runs
-    #[arg(default_value = ".")]
-    place: PathBuf,
+    /// A project, a template, or a folder of runs [default: this project]
+    place: Option<PathBuf>,
     /// Only this many
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Print them as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn runs(args: RunsArgs) -> CommandResult {
-    if !args.place.is_dir() {
-        return Err(CommandError::failed(format!("{} is not a folder", args.place.display())));
-    }
-    let folders = crate::runs::all_in(&args.place);
+    let place = crate::runs::place(args.place.as_deref())?;
+    let folders = crate::runs::all_in(&place);
     let entries = folders.iter().take(args.limit.unwrap_or(usize::MAX)).map(entry);
     let (objects, rows): (Vec<_>, Vec<_>) = entries.unzip();
     if args.json {
         say!("{:#}", json!(objects));
     } else if rows.is_empty() {
-        say!("There are no runs in {}.", crate::runs::typed(&args.place));
+        say!("There are no runs in {}.", plain(&crate::runs::real_path(&place)?));
     } else {
         table(&["RUN", "WORKFLOW", "STATUS", "NODES", "STARTED", "COST", "FOLDER"], &rows);
     }

@@ -1,7 +1,6 @@
 //! `piflowctl serve`: the HTTP API and the triggers.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,19 +12,19 @@ use piflow_server::{Capacity, Defaults, Options};
 
 use crate::error::{CommandResult, Exit};
 use crate::fleet::FleetArgs;
-use crate::load::workspace_of;
+use crate::project::ProjectArgs;
 use crate::terminal::{complain, plain, say};
 use crate::values::{Cap, parse_cap};
 
 /// Serve the HTTP API, and start flows from schedules, webhooks, events and Telegram
 #[derive(clap::Args)]
 pub struct ServeArgs {
-    /// The project, which holds flows/ and .piflow/ [default: the current folder]
-    #[arg(long, value_name = "DIR")]
-    workspace: Option<PathBuf>,
+    #[command(flatten)]
+    project: ProjectArgs,
+    /// The address to listen on; beyond loopback, the token needs 16 characters
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
-    /// 0 takes any free one
+    /// The port; 0 takes any free one
     #[arg(long, default_value_t = 5273)]
     port: u16,
     /// The provider for agents that name none
@@ -68,7 +67,7 @@ pub fn serve(args: ServeArgs) -> CommandResult {
         tokens: args.budget_tokens.and_then(Cap::tokens),
     };
     let options = Options {
-        workspace: workspace_of(Path::new("."), args.workspace.as_deref())?,
+        workspace: args.project.workspace()?,
         host: args.host,
         port: args.port,
         limits: Limits { body_bytes: args.max_body, requests_per_second: args.rate_limit },

@@ -5,16 +5,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use piflow_engine::folder::places::children;
 use piflow_spec::{case, flow};
 
 use crate::cases::record::case_of;
 use crate::cases::trial::{Bench, Tried};
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::load::TemplateArgs;
 use crate::terminal::{Style, plain, say};
 use crate::values::{Sandbox, parse_sandbox};
-use crate::{driving, runs};
+use crate::{driving, project, runs, workflows};
 
 /// Run the test cases of workflows, with stubbed or recorded results in place of agents and tools
 #[derive(clap::Args)]
@@ -91,11 +89,8 @@ fn record(run: &Path, name: Option<&String>) -> CommandResult {
 impl TestArgs {
     /// Each with its workflow. To find none is an error, so that CI cannot pass by a slip.
     fn cases(&self) -> CommandResult<Vec<(PathBuf, PathBuf)>> {
-        let locate = |name: &PathBuf| {
-            let named = TemplateArgs::of(name);
-            named.flow_file().unwrap_or(named.folder)
-        };
-        let mut workflows: Vec<_> = self.workflows.iter().map(locate).collect();
+        let found = self.workflows.iter().map(|name| workflows::find(name, None));
+        let mut workflows = found.collect::<CommandResult<Vec<_>>>()?;
         if let Some(absent) = workflows.iter().find(|it| !it.exists()) {
             return Err(CommandError::usage(format!("there is no {}", absent.display())));
         }
@@ -117,9 +112,9 @@ impl TestArgs {
                 .hint(format!("write one in {}", case::folder_of(bare).display())));
         }
         if workflows.is_empty() {
-            workflows.extend(children(".piflow".as_ref()).map(|it| it.join("template")));
-            workflows.extend(flow::files_in(flow::FLOWS_FOLDER.as_ref()));
-            workflows.sort();
+            let root = project::root();
+            workflows.extend(project::templates(&root));
+            workflows.extend(flow::files_in(&project::flows_folder(&root)));
         }
         let of = |it: &PathBuf| {
             case::all_of(it).into_iter().map(|file| (it.clone(), file)).collect::<Vec<_>>()
@@ -129,7 +124,10 @@ impl TestArgs {
             |file: &Path, name: &String| file.file_stem().is_some_and(|it| *it == **name);
         let is_absent = |name: &&String| !cases.iter().any(|(_, file)| is_called(file, name));
         if let Some(name) = self.case.iter().find(is_absent) {
-            return Err(CommandError::usage(format!("no case is called `{name}`")));
+            let names = cases.iter().filter_map(|(_, file)| file.file_stem()?.to_str());
+            return Err(
+                CommandError::usage(format!("no case is called `{name}`")).suggest(name, names)
+            );
         }
         cases.retain(|(_, file)| {
             self.case.is_empty() || self.case.iter().any(|name| is_called(file, name))

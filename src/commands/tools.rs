@@ -8,7 +8,8 @@ use piflow_spec::{flow, template};
 use serde_json::{Value, json};
 
 use crate::error::{CommandError, CommandResult, Exit};
-use crate::flows::{Project, ProjectArgs};
+use crate::flows::Project;
+use crate::project::ProjectArgs;
 use crate::render::diagnostics;
 use crate::render::format::one_line;
 use crate::terminal::{Style, complain, plain, say};

@@ -1,5 +1,7 @@
 //! `piflowctl understand`: the manual in the terminal, and a project's own pages beside it.
 
+use piflow_spec::diagnostic::{alternatives, closest};
+
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::manual::citations::{self, Checker, Standing};
 use crate::manual::{self, ALIASES, PAGES, PROJECT_PAGES, Page, Project};
@@ -60,10 +62,17 @@ fn list(project: Option<&Project>) -> CommandResult {
 fn unknown(area: &str, project: Option<&Project>) -> CommandError {
     let own = project.iter().flat_map(|project| &project.pages).map(|page| page.name.as_str());
     let names = own.chain(PAGES.iter().map(|it| it.0)).chain(ALIASES.iter().map(|it| it.0));
-    let name = area.split('#').next().unwrap_or(area);
-    let nearest = names.min_by_key(|it| strsim::levenshtein(it, name)).unwrap_or_default();
+    let (name, heading) = area.split_once('#').unwrap_or((area, area));
+    let sections = |is_wanted: &dyn Fn(&str, &str) -> bool| {
+        let wanted = manual::sections().filter(|(page, slug)| is_wanted(page, slug));
+        let areas: Vec<_> = wanted.map(|(page, slug)| format!("{page}#{slug}")).collect();
+        (!areas.is_empty()).then(|| format!("try {}", alternatives(areas.iter().map(|it| &**it))))
+    };
+    let hint = sections(&|_, slug| closest(heading, [slug]).is_some())
+        .or_else(|| sections(&|page, _| page == name))
+        .or_else(|| closest(name, names).map(|meant| format!("did you mean `{meant}`?")));
     CommandError::failed(format!("there is no page or section `{area}`"))
-        .hint(format!("did you mean `{nearest}`? `piflowctl understand` lists the pages"))
+        .hint(hint.unwrap_or_else(|| "`piflowctl understand` lists the pages".into()))
 }
 
 fn check(project: Option<&Project>, area: Option<&str>) -> CommandResult {

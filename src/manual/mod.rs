@@ -84,12 +84,22 @@ impl Page {
 pub fn look_up(area: &str) -> Option<Cow<'static, str>> {
     let area = area.to_lowercase();
     let (name, heading) = area.split_once('#').map_or((&*area, None), |(a, b)| (a, Some(b)));
+    // As the pages write it in their links.
+    let name = name.trim_start_matches("docs/").trim_end_matches(".md");
     if let Some((_, page)) = PAGES.iter().find(|(page, _)| *page == name) {
         return heading.map_or(Some(*page), |heading| section(page, heading)).map(Cow::from);
     }
     let (_, parts) = ALIASES.iter().find(|(alias, _)| *alias == area)?;
     let parts = parts.iter().map(|part| look_up(part)).collect::<Option<Vec<_>>>()?;
     Some(parts.join("\n").into())
+}
+
+/// Every section of the manual, as the page's name and the heading's slug.
+pub fn sections() -> impl Iterator<Item = (&'static str, String)> {
+    let of = |&(name, page): &(&'static str, &'static str)| {
+        headings(page).skip(1).map(move |(_, _, title)| (name, slug(title)))
+    };
+    PAGES.iter().flat_map(of)
 }
 
 /// From a heading to the next one of its level or above.

@@ -136,7 +136,7 @@ fn results(state: &State) -> Option<String> {
     if state.history.pinned.as_ref().is_some_and(|pinned| pinned.plan.flow.is_some()) {
         return Some(format!(
             "See each step's output: piflowctl logs {}",
-            shell_word(&pass.settings.run)
+            typed(pass.settings.roots.run.as_ref())
         ));
     }
     let artifacts = |node| {

@@ -168,8 +168,8 @@ fn the_workspace_is_the_project_that_holds_the_template() {
 fn a_wrong_folder_or_profile_says_what_to_name() {
     let project = fix_loop();
     project.write(format!("{TEMPLATE}/profiles/strict.json"), r#"{"nodes": {}}"#);
-    project.piflowctl(&["check", ".piflow/demo"]).exits(1).says("the `template` folder");
-    project.piflowctl(&["check", "nowhere"]).exits(1).says("no such folder");
+    project.piflowctl(&["check", ".piflow"]).exits(1).says("not a template");
+    project.piflowctl(&["check", "no/where"]).exits(1).says("no such folder");
     project.piflowctl(&["check", TEMPLATE, "--profile", "fast"]).exits(1).says("expected `strict`");
 }
 

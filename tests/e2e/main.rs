@@ -24,6 +24,8 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod monitor;
 #[cfg(target_os = "linux")]
+mod naming;
+#[cfg(target_os = "linux")]
 mod observing;
 #[cfg(target_os = "linux")]
 mod optimize;

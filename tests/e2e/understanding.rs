@@ -42,7 +42,9 @@ fn a_section_ends_at_the_next_heading_of_its_level() {
     let project = Project::new();
     let ops = project.piflowctl(&["understand", "templates#ops"]).exits(0).says("### Actions");
     assert!(ops.stdout.starts_with("## Ops") && !ops.stdout.contains("## Gates"));
-    project.piflowctl(&["understand", "templates#nothing"]).exits(1).says("no page or section");
+    assert_eq!(project.piflowctl(&["understand", "templates.md#ops"]).stdout, ops.stdout);
+    project.piflowctl(&["understand", "templates#nothing"]).exits(1).says("`templates#fusion`");
+    project.piflowctl(&["understand", "reuse"]).exits(1).says("try `runs#reuse`");
 }
 
 #[test]

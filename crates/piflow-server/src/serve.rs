@@ -1,6 +1,6 @@
 //! `piflowctl serve`: putting the parts together, and taking them down in order.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use axum::Router;
 use axum::serve::ListenerExt;
 use piflow_engine::driver::remote::Fleet;
 use piflow_engine::flow::{self, Runner, Setup};
-use piflow_engine::{clock, runtime};
+use piflow_engine::{clock, folder, runtime};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -118,7 +118,7 @@ async fn listen(host: &str, port: u16, token: &Token) -> Result<(TcpListener, So
 fn lock_project(workspace: &Path) -> Result<File> {
     let path = flow::harness(workspace).join("server.lock");
     let cannot = |error| Kind::Internal.because(format!("cannot lock {}: {error}", path.display()));
-    fs::create_dir_all(flow::harness(workspace)).map_err(cannot)?;
+    folder::keep_out_of_git(&flow::harness(workspace)).map_err(cannot)?;
     let (file, start) = (File::create(&path).map_err(cannot)?, Instant::now());
     loop {
         match file.try_lock() {

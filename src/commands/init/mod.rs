@@ -10,11 +10,9 @@ use std::path::{Path, PathBuf};
 use piflow_spec::authoring::{Draft, DraftError, Saved};
 
 use crate::error::{CommandError, CommandResult, Exit};
+use crate::project::TEMPLATES_FOLDER;
 use crate::scaffold::{self, path_word};
 use crate::terminal::{Style, say};
-
-/// Journals hold arguments and results exactly, so they do not belong in a repository.
-const IGNORE_FILES: [(&str, &str); 2] = [(".harness", "*\n"), (".piflow", "/*/runs/\n")];
 
 /// Write starter flows, skills and templates into a project
 #[derive(clap::Args)]
@@ -45,14 +43,7 @@ pub fn init(args: InitArgs) -> CommandResult {
     for starter in &chosen {
         starter.write(&project, args.force)?;
     }
-    for (folder, rules) in IGNORE_FILES {
-        let mut draft = Draft::default();
-        draft.add(".gitignore", rules.into());
-        match draft.save(&project.join(folder), false) {
-            Ok(_) | Err(DraftError::WouldOverwrite(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
+    scaffold::ignore_runs(&project.join(TEMPLATES_FOLDER))?;
     if args.names.is_empty() {
         let cd =
             (!project.as_os_str().is_empty()).then(|| format!("cd {} && ", path_word(&project)));

@@ -55,13 +55,14 @@ pub(super) struct AgentArgs {
     /// The provider for nodes that name none
     #[arg(long)]
     pub(super) provider: Option<String>,
-    /// The model for nodes that name neither a model nor a tier
+    /// The model for nodes that name neither a model nor a tier; a run remembers it, like the
+    /// provider, the thinking level and the executor
     #[arg(long)]
     pub(super) model: Option<String>,
     /// off, minimal, low, medium, high or xhigh
     #[arg(long, value_name = "LEVEL", value_parser = parse_word::<Thinking>)]
     pub(super) thinking: Option<Thinking>,
-    /// The agent program, for all nodes or for one
+    /// pi, claude-code, codex or builtin, for all nodes or for one
     #[arg(long, value_name = "[ID=]NAME", value_parser = parse_executor)]
     pub(super) executor: Vec<(Option<String>, Executor)>,
     /// Stop an agent that prints nothing for this long

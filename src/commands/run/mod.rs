@@ -23,8 +23,9 @@ use crate::values::Sandbox;
 use crate::{cases, driving, runs};
 
 pub fn run(args: RunArgs) -> CommandResult {
+    let args = RunArgs { workflow: args.workflow.located()?, ..args };
     if let Some(file) = args.workflow.flow_file() {
-        return flow::run(&args, &file);
+        return flow::run(&args, file);
     }
     let _head_start = (!args.dry_run && args.sandbox == Sandbox::Local).then(Launcher::anticipate);
     let Loaded { mut plan, workspace } = args.workflow.load_for(Place::of(args.worktree))?;

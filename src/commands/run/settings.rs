@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use piflow_core::plan::{Node, Plan};
+use piflow_core::plan::{Executor, Node, Plan};
 use piflow_core::record::{Budget, Redo, Settings};
 use piflow_engine::{clock, driver};
 
@@ -39,13 +39,8 @@ impl RunArgs {
         if last_stage.is_some_and(|last| last < first_stage) {
             return Err(CommandError::usage("`--from` names a later stage than `--until`"));
         }
-        let named =
-            agents.executor.iter().filter_map(|(id, executor)| Some((id.clone()?, *executor)));
-        if let Some((id, _)) = named.clone().find(|(id, _)| plan.node(id).is_none()) {
-            return Err(CommandError::usage(format!(
-                "`--executor` names `{id}`, which is not a node"
-            )));
-        }
+        let node_executors = self.node_executors(plan, earlier)?;
+        let executor = agents.executor.iter().rfind(|(id, _)| id.is_none()).map(|it| it.1);
         let mut settings = Settings {
             run: self
                 .run
@@ -53,11 +48,12 @@ impl RunArgs {
                 .or(earlier.map(|earlier| earlier.run.clone()))
                 .unwrap_or_default(),
             args,
-            provider: agents.provider.clone(),
-            model: agents.model.clone(),
-            thinking: agents.thinking,
-            executor: agents.executor.iter().rfind(|(id, _)| id.is_none()).map(|it| it.1),
-            node_executors: named.collect(),
+            // Were these forgotten, every agent would run again on another model.
+            provider: agents.provider.clone().or_else(|| earlier?.provider.clone()),
+            model: agents.model.clone().or_else(|| earlier?.model.clone()),
+            thinking: agents.thinking.or_else(|| earlier?.thinking),
+            executor: executor.or_else(|| earlier?.executor),
+            node_executors,
             unjailed: self.sandbox == Sandbox::FullAccess,
             schedule: scheduling.schedule.unwrap_or(plan.schedule),
             is_schedule_chosen: scheduling.schedule.is_some(),
@@ -79,6 +75,26 @@ impl RunArgs {
             settings.set_worktree(checkout);
         }
         Ok(settings)
+    }
+
+    fn node_executors(
+        &self,
+        plan: &Plan,
+        earlier: Option<&Settings>,
+    ) -> CommandResult<BTreeMap<String, Executor>> {
+        let mut executors = earlier.map(|it| it.node_executors.clone()).unwrap_or_default();
+        executors.retain(|id, _| plan.node(id).is_some());
+        for (id, executor) in &self.agents.executor {
+            let Some(id) = id else { continue };
+            if plan.node(id).is_none() {
+                let problem = format!("`--executor` names `{id}`, which is not a node");
+                return Err(
+                    CommandError::usage(problem).suggest(id, plan.nodes.iter().map(|it| &*it.id))
+                );
+            }
+            executors.insert(id.clone(), *executor);
+        }
+        Ok(executors)
     }
 }
 

@@ -149,6 +149,8 @@ fn arguments_scripts_inputs_prompts_and_models_are_in_the_key() {
         .says("its prompt changed");
     project.run(&["--model", "other"]).says("its model changed");
     assert_eq!(project.statuses(), "make:reused think:ok");
+    project.run(&[]).exits(0);
+    assert_eq!(project.statuses(), "make:reused think:reused", "the model is remembered");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::harness;
 use crate::clock;
 use crate::error::{At, Result};
-use crate::folder::in_folder;
+use crate::folder::keep_out_of_git;
 use crate::sync::lock;
 
 const HASH_FIELD: &[u8] = b",\"hash\":\"";
@@ -95,8 +95,8 @@ impl Audit {
     }
 
     fn open_file(&self) -> io::Result<(File, u64)> {
-        let open = || File::options().read(true).append(true).create(true).open(&self.path);
-        let file = in_folder(self.path.parent().unwrap_or(&self.path), open)?;
+        keep_out_of_git(self.path.parent().unwrap_or(&self.path))?;
+        let file = File::options().read(true).append(true).create(true).open(&self.path)?;
         let inode = file.metadata()?.ino();
         Ok((file, inode))
     }

@@ -107,6 +107,8 @@ impl Journal {
         }
         let mut journal = Self { file: Arc::new(file), path, length, line: Vec::new() };
         if length == 0 {
+            let record = journal.path.parent().unwrap_or(&journal.path);
+            super::keep_out_of_git(record).at("write", record)?;
             journal.write_line(&Header { format: FORMAT })?;
         }
         Ok(journal)

@@ -223,6 +223,15 @@ fn replace_with_mode(path: &Path, content: &[u8], flush: Flush, mode: u32) -> Re
     write().at("write", path)
 }
 
+/// For a folder that holds arguments and results exactly. Rules that are there already stay. The
+/// pattern is anchored, since a search that starts further down would apply a bare `*` as well.
+pub fn keep_out_of_git(folder: &Path) -> std::io::Result<()> {
+    match in_folder(folder, || fs::File::create_new(folder.join(".gitignore"))) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
+        created => created?.write_all(b"/*\n"),
+    }
+}
+
 /// Creates something in `folder`, making the folder only if that turns out to be needed.
 pub(crate) fn in_folder<T>(
     folder: &Path,

@@ -35,7 +35,7 @@ pub struct NodeFile {
     /// A preset, whose role text goes before the prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_type: Option<NonEmpty>,
-    /// The agent program. The default is `pi`.
+    /// The agent program. The default is `pi` if it is on `PATH`, else `builtin`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub executor: Option<Executor>,
     /// A model id. It wins over `tier`.
