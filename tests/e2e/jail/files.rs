@@ -39,6 +39,25 @@ fn modes_change_only_within_the_write_scope() {
 }
 
 #[test]
+fn times_and_owners_change_only_within_the_write_scope() {
+    let project = Project::new();
+    project.write("in/a", "").write("out/a", "");
+    let mut cell = cell(&project, &["in"], &["out"]);
+    let honest = "cd out && touch -d @1000.5 a && cp -p a b && chown $(id -u):$(id -g) b \
+                  && ln -s ../in/a link && touch -h -d @2000 link && chgrp -h $(id -g) link \
+                  && touch /dev/null && stat -c %.1Y a b link";
+    assert_eq!(run(&mut cell, &project, honest).succeeds(), "1000.5\n1000.5\n2000.0\n");
+    let changed = || project.shell("stat -c '%y %z' in in/a");
+    let before = changed();
+    for attempt in ["touch -c in", "touch -c -d @5 out/link", "chgrp $(id -g) in/a"] {
+        run(&mut cell, &project, attempt).gets_denied();
+    }
+    assert_eq!(changed(), before);
+    let given_away = run(&mut cell, &project, "chown $(($(id -u) + 1)) out/a");
+    assert!(given_away.output.contains("not permitted"), "{given_away:?}");
+}
+
+#[test]
 fn only_the_scopes_can_be_read_and_written() {
     let project = Project::new();
     for file in ["in/a", "out/a", "run/mine", "run/theirs", "secret"] {

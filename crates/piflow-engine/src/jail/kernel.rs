@@ -78,6 +78,10 @@ impl Abi {
         self.since(3, TRUNCATE) != 0
     }
 
+    pub(super) fn guards_sockets(self) -> bool {
+        self.since(9, RESOLVE_UNIX) != 0
+    }
+
     pub(super) fn since(self, version: libc::c_long, bits: u64) -> u64 {
         if self.0 >= version { bits } else { 0 }
     }
@@ -145,12 +149,17 @@ impl AsFd for Ruleset {
 pub fn enter(ruleset: BorrowedFd) -> io::Result<()> {
     // This also keeps root from regaining its capabilities at the next `exec`.
     rustix::thread::set_no_new_privs(true)?;
-    let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
-    rustix::thread::set_capabilities(None, sets)?;
+    drop_capabilities()?;
     // SAFETY: the call takes no pointers.
     checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0_u32) })
         .map(drop)
+}
+
+/// Of the calling thread.
+pub(super) fn drop_capabilities() -> rustix::io::Result<()> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    rustix::thread::set_capabilities(None, sets)
 }
 
 pub(super) fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
