@@ -27,7 +27,8 @@ interface Props {
 export function GraphView(props: Props) {
   const [scroller, view] = useViewport();
   const [chosenZoom, setZoom] = useState<number>();
-  const shape = JSON.stringify(props.groups.map((group) => group.needs));
+  const { groups } = props;
+  const shape = useMemo(() => JSON.stringify(groups.map((group) => group.needs)), [groups]);
   // In steps, so that dragging the window's edge does not lay it out for every pixel.
   const room = Math.floor(view.width / (chosenZoom ?? 1) / 40) * 40;
   const layout = useMemo(() => room && layOut(JSON.parse(shape), room), [shape, room]);
@@ -118,7 +119,7 @@ function Canvas(props: Props & { layout: Layout; zoom: number; view: View }) {
           {layout.edges.map(({ from, to, bends }) => {
             const [start, end] = [places[from], places[to]];
             const isLit = from === selected || to === selected;
-            if (!start || !end || start.y > bottom || end.y < top || !bends) return null;
+            if (!start || !end || start.y > bottom || end.y < top) return null;
             const path = curve(box, start, end, bends);
             return <path key={`${from} ${to}`} class={isLit ? "lit" : undefined} d={path} />;
           })}

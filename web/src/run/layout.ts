@@ -19,7 +19,7 @@ export interface Point {
 export interface Edge {
   from: number;
   to: number;
-  /** Where it passes between nodes. Absent for one that would run across them. */
+  /** Where it passes between nodes. */
   bends?: Point[];
 }
 
@@ -31,6 +31,7 @@ export interface Layout {
   height: number;
   /** Top left corners. */
   places: Point[];
+  /** Without those that would run across nodes. */
   edges: Edge[];
 }
 
@@ -97,7 +98,7 @@ function inRows(depths: number[], edges: Edge[], width: number): Layout {
     width: columns * step.x - TILE_GAP + 2 * MARGIN,
     height: top,
     places,
-    edges: edges.map((edge) => (isClear(edge) ? { ...edge, bends: [] } : edge)),
+    edges: edges.filter(isClear),
   };
 }
 
