@@ -112,3 +112,23 @@ fn the_findings_are_those_of_telemetry_without_the_failures() {
     assert_eq!(findings["criticalPath"], digest["criticalPath"]);
     assert_eq!(findings["rootCauses"], json!([{"failed": "plan", "earliestUpstream": "plan"}]));
 }
+
+#[test]
+fn a_large_run_is_followed_as_it_grows_and_read_afresh_when_it_is_replaced() {
+    let project = Project::new();
+    project.node("a", json!({"op": [crate::project::sh("true")]}));
+    let padding = "x".repeat(70_000);
+    let run = |word: &str| {
+        let args = [format!("word={word}"), format!("a={padding}"), format!("b={padding}")];
+        project.run(&args.iter().flat_map(|arg| ["--arg", arg]).collect::<Vec<_>>()).exits(0);
+    };
+    run("first");
+    let gui = Gui::start(&project, &[]);
+    let word = || gui.get("/api/runs/demo:one/graph").is(200)["inputs"]["word"].take();
+    assert_eq!(word(), "first");
+    project.shell(&format!("rm -r {RUN}"));
+    run("other");
+    assert_eq!(word(), "other");
+    run("again");
+    assert_eq!(word(), "again");
+}

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::mem::swap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use piflow_core::record::Record;
 use piflow_core::scheduler::State;
@@ -18,7 +19,7 @@ pub struct Follower {
     folder: RunFolder,
     /// Between polls, its state is on loan to the snapshot.
     replayed: Replayed,
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
 }
 
 /// A place in a log that may still grow, or not exist yet.
@@ -29,7 +30,7 @@ pub struct Tail {
 
 impl Follower {
     pub fn new(folder: &RunFolder) -> Self {
-        let snapshot = Snapshot { state: State::default(), is_driven: false };
+        let snapshot = Arc::new(Snapshot { state: State::default(), is_driven: false });
         Self { folder: folder.clone(), replayed: Replayed::default(), snapshot }
     }
 
@@ -41,6 +42,7 @@ impl Follower {
     /// The same, showing `visit` each new record and the state after it.
     pub fn poll_with(&mut self, visit: &mut dyn FnMut(&Record, &State)) -> Result<&Snapshot> {
         let Self { folder, replayed, snapshot } = self;
+        let snapshot = Arc::make_mut(snapshot);
         // Asked first, so that a run which ends meanwhile is not taken for a crashed one.
         let was_driven = lock::is_driven(folder);
         swap(&mut replayed.state, &mut snapshot.state);
@@ -55,8 +57,14 @@ impl Follower {
         Ok(snapshot)
     }
 
+    /// The run as it is now, to keep. A later poll copies it only if it is still kept.
+    pub fn share(&mut self) -> Result<Arc<Snapshot>> {
+        self.poll()?;
+        Ok(self.snapshot.clone())
+    }
+
     pub(super) fn into_snapshot(self) -> Snapshot {
-        self.snapshot
+        Arc::unwrap_or_clone(self.snapshot)
     }
 }
 

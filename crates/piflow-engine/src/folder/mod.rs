@@ -32,7 +32,7 @@ pub struct RunFolder {
 }
 
 /// A run as its journal tells it. It has at least one pass.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     pub state: State,
     /// A driver holds the run at this moment.

@@ -1,5 +1,6 @@
 //! The tools that `piflowctl mcp` offers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ use crate::{Kind, Result};
 
 /// Clients commonly give up on a call after a minute.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
+const MOST_NODES: usize = 100;
 
 pub struct Project {
     pub runner: Arc<Runner>,
@@ -170,20 +172,47 @@ impl Project {
     fn follow(&self, Follow { run, wait_seconds }: Follow) -> Result<Value> {
         let folder = self.runs.find(&run)?;
         let deadline = Instant::now() + LONGEST_WAIT.min(Duration::from_secs(wait_seconds.into()));
-        while Instant::now() < deadline && is_at_work(&folder)? {
+        while Instant::now() < deadline && is_at_work(&self.runs, &folder)? {
             std::thread::sleep(Duration::from_millis(200));
         }
         let mut report = self.runs.describe(&folder)?;
         // It tells an agent nothing about what happened, and it is most of the text.
         let nodes = report["nodes"].as_object_mut().into_iter().flat_map(Map::values_mut);
         nodes.filter_map(Value::as_object_mut).for_each(|node| drop(node.shift_remove("config")));
+        abridge(&mut report);
         Ok(report)
     }
 }
 
+/// An agent's context cannot take a run of thousands. Nodes in trouble are kept first, then those
+/// that ran last.
+fn abridge(report: &mut Value) {
+    let Some(nodes) = report["nodes"].as_object().filter(|it| it.len() > MOST_NODES) else {
+        return;
+    };
+    let urgency = |node: &Value| match node["status"].as_str() {
+        Some("pending") => 0,
+        Some("ok" | "reused" | "dry") => 1,
+        _ => 2,
+    };
+    let mut ranked: Vec<_> = nodes.iter().collect();
+    ranked.sort_by_key(|(_, node)| urgency(node));
+    let left_out: HashSet<_> =
+        ranked[..nodes.len() - MOST_NODES].iter().map(|(id, _)| id.to_string()).collect();
+    for key in ["nodes", "steps"] {
+        if let Some(Value::Object(entries)) = report.get_mut(key) {
+            entries.retain(|id, _| !left_out.contains(id));
+        }
+    }
+    if let Some(Value::Array(ids)) = report.pointer_mut("/stage/nodeIds") {
+        ids.truncate(MOST_NODES);
+    }
+    report["nodesLeftOut"] = left_out.len().into();
+}
+
 /// Also if it has been answered, and its driver has yet to notice.
-fn is_at_work(folder: &RunFolder) -> Result<bool> {
-    let run = folder.read()?;
+fn is_at_work(runs: &Runs, folder: &RunFolder) -> Result<bool> {
+    let (run, _) = runs.read(folder)?;
     let is_answered = |question: &Marker| question.waiting_reply(folder).is_some();
     Ok(run.status() == RunStatus::Running
         || (run.is_driven && Marker::open_in(&run).iter().any(is_answered)))
@@ -214,4 +243,27 @@ fn schema<T: JsonSchema>() -> JsonObject {
     // Some clients refuse an object without them.
     schema.entry("properties").or_insert(json!({}));
     schema
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_keeps_its_failure_and_the_nodes_that_ran_last() {
+        let status = |at| match at {
+            3 => "blocked",
+            ..300 => "ok",
+            _ => "pending",
+        };
+        let nodes: Map<_, _> =
+            (0..500).map(|at| (format!("n{at}"), json!({"status": status(at)}))).collect();
+        let mut report = json!({"nodes": nodes, "steps": nodes});
+        abridge(&mut report);
+        let kept: Vec<_> = [3].into_iter().chain(201..300).map(|at| format!("n{at}")).collect();
+        for key in ["nodes", "steps"] {
+            assert!(report[key].as_object().unwrap().keys().eq(&kept));
+        }
+        assert_eq!(report["nodesLeftOut"], 400);
+    }
 }

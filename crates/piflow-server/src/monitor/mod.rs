@@ -47,7 +47,7 @@ struct Run {
     /// Why the server could not drive it.
     trouble: Option<String>,
     folder: RunFolder,
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     secrets: Secrets,
 }
 

@@ -22,7 +22,7 @@ impl Run {
             return Err(Kind::NotFound.because(format!("no step has started a run `{name}`")));
         }
         let folder = RunFolder::at(self.folder.root().join(name));
-        let snapshot = folder.read()?;
+        let snapshot = std::sync::Arc::new(folder.read()?);
         Ok(Self {
             address: format!("{}{CHILD_MARK}{name}", self.address),
             parent: Some(self.address.clone()),

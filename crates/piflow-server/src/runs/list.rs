@@ -98,7 +98,10 @@ impl Runs {
         if earlier.as_ref().is_some_and(|it| it.stamp == Some(stamp)) {
             return earlier;
         }
-        let (summary, standing, is_closed) = match folder.read() {
+        // Only a run that is read a second time is likely to be read a third.
+        let run =
+            if earlier.is_some() { self.recent.read(folder) } else { folder.read().map(Arc::new) };
+        let (summary, standing, is_closed) = match run {
             Ok(run) => {
                 let (pass, status) = (run.pass(), run.status());
                 let summary =

@@ -3,6 +3,7 @@
 mod address;
 mod feed;
 mod list;
+mod recent;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -33,6 +34,7 @@ pub struct Runs {
     secrets: Secrets,
     host: Option<Arc<dyn Host>>,
     cache: Mutex<list::Cache>,
+    recent: recent::Recent,
 }
 
 /// What drives runs in this process, and so knows things that their folders do not tell.
@@ -70,7 +72,8 @@ impl Runs {
     /// `workspace` is canonical.
     pub fn new(workspace: &Path, host: Option<Arc<dyn Host>>) -> Arc<Self> {
         let secrets = host.as_ref().map_or_else(Secrets::from_environment, |it| it.secrets());
-        Arc::new(Self { workspace: workspace.into(), secrets, host, cache: Mutex::default() })
+        let (cache, recent) = Default::default();
+        Arc::new(Self { workspace: workspace.into(), secrets, host, cache, recent })
     }
 
     pub fn address(&self, folder: &RunFolder) -> String {
@@ -82,8 +85,8 @@ impl Runs {
     }
 
     /// The run, and the status to show for it. It learns the secrets that a flow quotes.
-    pub(crate) fn read(&self, folder: &RunFolder) -> Result<(Snapshot, &'static str)> {
-        let (in_hand, run) = (self.in_hand(folder), folder.read()?);
+    pub(crate) fn read(&self, folder: &RunFolder) -> Result<(Arc<Snapshot>, &'static str)> {
+        let (in_hand, run) = (self.in_hand(folder), self.recent.read(folder)?);
         self.secrets.add_values_of(flow_of(&run).into_iter().flat_map(|flow| &flow.env));
         let overruled = in_hand.and_then(|it| it.overrule(run.status(), run.pass().updated_at));
         let status = overruled.unwrap_or(status_name(run.status()));
