@@ -32,7 +32,7 @@ pub fn extract(args: ExtractArgs) -> CommandResult {
         None => workflow.load()?.plan,
     };
     let text = if args.json {
-        json::pretty(&graph(&plan))
+        json::pretty(&plan.with_edges(graph(&plan)))
     } else if args.mermaid {
         mermaid(&plan)
     } else {
@@ -83,9 +83,6 @@ fn graph(plan: &Plan) -> Value {
             "artifacts": node.contract.artifacts,
         })
     };
-    let edges = plan.nodes.iter().flat_map(|node| {
-        node.needs.iter().map(|edge| json!({"from": edge.from, "to": node.id, "files": edge.files}))
-    });
     json!({
         "id": plan.id,
         "name": plan.name,
@@ -94,7 +91,6 @@ fn graph(plan: &Plan) -> Value {
         "schedule": plan.schedule,
         "stages": plan.stages().map(ids).collect::<Value>(),
         "nodes": plan.nodes.iter().map(node).collect::<Value>(),
-        "edges": edges.collect::<Value>(),
     })
 }
 

@@ -10,6 +10,9 @@ use crate::text;
 const MOST_VALUES: usize = 5_000_000;
 /// Of a value that goes into the journal, which every reader of a run holds in memory.
 const LARGEST_RECORDED: usize = 16 << 20;
+/// The [`weight`] of all that a run has promoted, or of all the arguments and results of a flow.
+const HEAVIEST_RUN: usize = 256 << 20;
+const WEIGHT_OF_A_VALUE: usize = 32;
 
 /// Strict JSON, after a byte order mark if there is one.
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
@@ -96,6 +99,30 @@ pub fn check_recordable(value: &Value) -> Result<(), String> {
     if value.to_string().len() > LARGEST_RECORDED {
         let limit = LARGEST_RECORDED >> 20;
         return Err(format!("the value is larger than {limit} MiB; hand it on as a file"));
+    }
+    Ok(())
+}
+
+/// About the length of its text, and more for each value in it, since those cost more when parsed.
+pub fn weight(value: &Value) -> usize {
+    WEIGHT_OF_A_VALUE
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(fields) => fields.iter().map(|(key, it)| key.len() + weight(it)).sum(),
+            Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+        }
+}
+
+pub(crate) fn weight_of_text(json: &str) -> usize {
+    json.len() + WEIGHT_OF_A_VALUE * (1 + count_values(json.as_bytes()))
+}
+
+/// Refuses to let `what` of a run reach this [`weight`].
+pub fn check_total(what: &str, weight: usize) -> Result<(), String> {
+    if weight > HEAVIEST_RUN {
+        let limit = HEAVIEST_RUN >> 20;
+        return Err(format!("{what} would pass {limit} MiB in all; hand large values on as files"));
     }
     Ok(())
 }

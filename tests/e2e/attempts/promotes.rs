@@ -66,3 +66,17 @@ fn an_agents_return_is_promoted_and_a_blocked_one_is_not() {
     project.run(&["--keep-going"]).exits(1);
     assert_eq!(project.json(format!("{RUN}/.pi/state.json")), json!({"a": 7}));
 }
+
+#[test]
+fn a_promote_that_takes_the_whole_state_past_its_limit_fails_its_node() {
+    let project = Project::new();
+    // A list of these weighs 85 MB, so the fourth is one too many.
+    let make = |file: &str| sh(&format!("(echo [; yes 0, | head -n 2499999; echo 0]) > {file}"));
+    let ops = json!([make("a.json"), promote("a.json:", "a", "set")]);
+    project.node("a", json!({"contract": {"artifacts": ["a.json"]}, "op": ops}));
+    let ops = ["b", "c", "d"].map(|channel| promote("a.json:", channel, "set"));
+    let contract = json!({"returnMode": "optional"});
+    project.node("b", json!({"deps": ["a"], "contract": contract, "op": ops}));
+    project.run(&[]).exits(1).says("cannot promote `d`: the run's state would pass 256 MiB in all");
+    assert_eq!(project.record("a")["status"], "ok");
+}

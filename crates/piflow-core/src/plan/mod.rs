@@ -118,6 +118,26 @@ pub enum Work {
 }
 
 impl Plan {
+    /// An object with the graph's `edges` added. A dense graph has too many for a tree of values.
+    pub fn with_edges(&self, object: serde_json::Value) -> impl Serialize + use<'_> {
+        #[derive(Serialize)]
+        struct Described<'a> {
+            #[serde(flatten)]
+            object: serde_json::Value,
+            edges: Vec<Link<'a>>,
+        }
+        #[derive(Serialize)]
+        struct Link<'a> {
+            from: &'a str,
+            to: &'a str,
+            files: &'a [String],
+        }
+        let edges = self.nodes.iter().flat_map(|node| {
+            node.needs.iter().map(|it| Link { from: &it.from, to: &node.id, files: &it.files })
+        });
+        Described { object, edges: edges.collect() }
+    }
+
     pub fn node(&self, id: &str) -> Option<&Node> {
         self.nodes.iter().find(|node| node.id == id)
     }

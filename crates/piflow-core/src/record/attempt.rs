@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Files, Millis, is_default};
+use super::{Files, Millis, Packed, is_default};
 use crate::digest::Digest;
 use crate::plan::{QuestionKind, Reducer, Severity};
 use crate::usage::Usage;
@@ -164,7 +164,7 @@ pub struct Folded {
 pub struct Promoted {
     pub channel: String,
     pub reducer: Reducer,
-    pub value: Value,
+    pub value: Packed,
 }
 
 /// A question with its tokens resolved.

@@ -7,6 +7,7 @@ mod checkout;
 mod event;
 mod file;
 mod graph;
+mod packed;
 
 pub use self::attempt::*;
 pub use self::call::*;
@@ -14,6 +15,7 @@ pub use self::checkout::*;
 pub use self::event::*;
 pub use self::file::*;
 pub use self::graph::*;
+pub use self::packed::*;
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{CallHistory, Ledger, Next, next};
+use crate::json::weight;
 use crate::record::{
-    Answer, Attempt, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed, Vertex, in_run,
+    Answer, Attempt, CallEnd, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed, Vertex,
+    in_run,
 };
 use crate::usage::Usage;
 
@@ -18,6 +20,8 @@ pub struct History {
     pub pinned: Option<Arc<Pinned>>,
     /// For how long some node has been at work, since the run began or last timed out.
     pub busy_ms: u64,
+    /// The [`weight`] of the arguments and results of all calls so far.
+    pub weight_of_calls: usize,
     /// The keys of all scratch paths so far.
     pub scratch: BTreeSet<String>,
     nodes: HashMap<Arc<str>, NodeHistory>,
@@ -101,6 +105,9 @@ impl History {
     }
 
     pub(super) fn call(&mut self, id: &Arc<str>, item: u32, event: &CallEvent, now: Millis) {
+        if let CallEvent::Sent(value) | CallEvent::Ended(CallEnd::Done(value)) = event {
+            self.weight_of_calls += weight(value);
+        }
         self.node_mut(id).calls.entry(item).or_default().apply(event, now);
     }
 

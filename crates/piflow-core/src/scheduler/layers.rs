@@ -106,12 +106,12 @@ impl Pass {
         let earlier = entries_within(&self.layers.0, root)
             .flat_map(|(key, layers)| layers.iter().map(move |layer| (key, layer.node)))
             .filter(|&(_, writer)| self.graph[writer].stage < stage);
-        let ancestors = (self.settings.schedule == Schedule::Eager).then(|| {
-            let lowest = lowest_writer_stage(self, root, stage);
-            self.waits.ancestors(&self.graph, node, lowest)
-        });
+        let is_awaited = |writer| match self.settings.schedule {
+            Schedule::Stages => true,
+            Schedule::Eager => self.ancestry.precedes(&self.waits.before, writer, node),
+        };
         let mut visible: Vec<_> = earlier
-            .filter(|(_, writer)| ancestors.as_ref().is_none_or(|all| all.contains(writer)))
+            .filter(|&(_, writer)| is_awaited(writer))
             .take(MOST_LISTED_OUTPUTS + 1)
             .collect();
         if visible.len() > MOST_LISTED_OUTPUTS {
@@ -137,12 +137,4 @@ impl Pass {
     pub fn written(&self) -> impl Iterator<Item = &String> {
         self.layers.keys()
     }
-}
-
-/// How far back the search for ancestors has to go to meet every writer within `root`.
-fn lowest_writer_stage(pass: &Pass, root: &str, stage: u32) -> u32 {
-    let layers = entries_within(&pass.layers.0, root).flat_map(|(_, layers)| layers);
-    let stages: Vec<_> =
-        layers.take(MOST_LISTED_OUTPUTS + 1).map(|layer| pass.graph[layer.node].stage).collect();
-    if stages.len() > MOST_LISTED_OUTPUTS { 0 } else { stages.into_iter().fold(stage, u32::min) }
 }

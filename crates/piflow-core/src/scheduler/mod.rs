@@ -3,9 +3,11 @@
 //! A run is a series of passes, one for each time that a driver takes it up. Every pass walks the
 //! whole graph; what earlier passes achieved lives on in the [`History`] and is reused.
 
+mod ancestry;
 mod calls;
 mod channels;
 mod history;
+mod holds;
 mod layers;
 mod ledger;
 mod next;
@@ -16,6 +18,7 @@ mod waits;
 use std::sync::Arc;
 
 pub use self::calls::{CallHistory, Stage};
+pub use self::channels::Writes;
 pub use self::history::{History, NodeHistory, OpenAttempt};
 pub use self::layers::Upstream;
 pub use self::ledger::{FileEntry, Ledger};

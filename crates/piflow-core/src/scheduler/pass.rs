@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
 
+use super::ancestry::Ancestry;
+use super::holds::{Holds, Turn};
 use super::layers::{Layers, Upstream};
 use super::waits::Waits;
 use super::{Action, Job, Next, Phase, Progress, next};
@@ -26,16 +28,20 @@ pub struct Pass {
     pub closed: Option<Outcome>,
     pub error: Option<RunError>,
     pub(super) waits: Waits,
+    pub(super) ancestry: Ancestry,
     pub(super) layers: Layers,
     nodes: Vec<Progress>,
     gates: Vec<Gate>,
     /// The lowest stage with an unfinished node, how many it has, and the outputs of those below.
     stage: (u32, usize, Upstream),
-    /// Longest remaining path first. Nodes that need no slot are in the second.
-    ready: [BinaryHeap<(u32, Reverse<NodeIx>)>; 2],
-    dispatched: HashMap<NodeIx, Holding>,
+    /// Nodes that need no slot are in the second.
+    ready: [BinaryHeap<Turn>; 2],
+    /// With the paths that each holds.
+    dispatched: HashMap<NodeIx, Vec<String>>,
+    holds: Holds,
     slots_taken: usize,
     has_failed: bool,
+    weight_of_state: usize,
     actions: Vec<Action>,
 }
 
@@ -48,13 +54,10 @@ struct Gate {
     upstream: Upstream,
     /// Its own outputs; known once it has finished.
     own: Upstream,
-}
-
-#[derive(Clone, Debug)]
-struct Holding {
-    paths: Vec<String>,
-    /// Ready nodes that want one of those paths.
-    queue: Vec<NodeIx>,
+    /// Under `eager`, both together, worked out once for all that wait for it.
+    through: Upstream,
+    /// Of the values that its latest attempt promotes.
+    weight: usize,
 }
 
 impl Pass {
@@ -68,14 +71,17 @@ impl Pass {
             stopping: None,
             closed: None,
             error: None,
+            ancestry: Ancestry::new(graph.0.len()),
             layers: Layers::default(),
             nodes: vec![Progress::default(); graph.0.len()],
             gates: waits.before.iter().map(gate).collect(),
             stage: (0, graph.stage(0).count(), Upstream::default()),
             ready: Default::default(),
             dispatched: HashMap::new(),
+            holds: Holds::default(),
             slots_taken: 0,
             has_failed: false,
+            weight_of_state: 0,
             actions: Vec::new(),
             waits,
             settings,
@@ -113,6 +119,11 @@ impl Pass {
     /// The nodes that have to finish before this one starts, barriers between stages aside.
     pub fn awaited_by(&self, node: NodeIx) -> &[NodeIx] {
         &self.waits.before[node.index()]
+    }
+
+    /// The [weight](crate::json::weight) of what the other nodes have promoted.
+    pub fn weight_of_state_besides(&self, node: NodeIx) -> usize {
+        self.weight_of_state - self.gates[node.index()].weight
     }
 
     pub fn is_busy(&self) -> bool {
@@ -180,37 +191,33 @@ impl Pass {
 
     pub(super) fn dispatch(&mut self) -> Vec<Action> {
         if self.closed.is_none() && self.stopping.is_none() && self.error.is_none() {
-            while let Some((_, Reverse(node))) = self.pop_ready() {
-                if !self.is_halted() || self.node(node).retry.is_some() {
-                    self.start_unless_held(node);
+            while let Some(turn @ (_, Reverse(node))) = self.pop_ready() {
+                let paths = self.exclusive_paths(node);
+                let may_start = !self.is_halted() || self.node(node).retry.is_some();
+                if may_start && self.holds.take(&paths, turn) {
+                    self.start(node, paths);
+                } else {
+                    let next = self.holds.pass_on(&paths);
+                    next.into_iter().for_each(|(_, Reverse(next))| self.enqueue(next));
                 }
             }
         }
         std::mem::take(&mut self.actions)
     }
 
-    fn pop_ready(&mut self) -> Option<(u32, Reverse<NodeIx>)> {
+    fn pop_ready(&mut self) -> Option<Turn> {
         let has_slot = self.slots_taken < self.settings.max_concurrent;
         self.ready[1].pop().or_else(|| has_slot.then(|| self.ready[0].pop()).flatten())
     }
 
-    fn start_unless_held(&mut self, node: NodeIx) {
-        let paths = self.exclusive_paths(node);
-        let clashes =
-            |held: &Holding| held.paths.iter().any(|a| paths.iter().any(|b| scope::overlap(a, b)));
-        // The lowest holder, because a map's order must not decide anything that is replayed.
-        let holder = self.dispatched.iter_mut().filter(|it| clashes(it.1)).min_by_key(|it| *it.0);
-        if let Some((_, holding)) = holder {
-            holding.queue.push(node);
-            return;
-        }
+    fn start(&mut self, node: NodeIx, paths: Vec<String>) {
         let unneeded = (self.graph[node].round)
             .is_some_and(|round| self.node(round.after).phase != Phase::Rerouted);
         let progress = &mut self.nodes[node.index()];
         progress.phase = Phase::Dispatched;
         let job = if unneeded { Job::Skip } else { progress.retry.map_or(Job::First, Job::Retry) };
         self.slots_taken += usize::from(self.graph[node].runs_process);
-        self.dispatched.insert(node, Holding { paths, queue: Vec::new() });
+        self.dispatched.insert(node, paths);
         self.actions.push(Action::Start { node, job });
     }
 
@@ -230,9 +237,8 @@ impl Pass {
         self.gates[node.index()].upstream = match self.settings.schedule {
             Schedule::Stages => self.stage.2,
             Schedule::Eager => {
-                let gates =
-                    self.waits.before[node.index()].iter().map(|it| &self.gates[it.index()]);
-                Upstream::merge(gates.map(|gate| gate.upstream.then(gate.own)))
+                let before = self.waits.before[node.index()].iter();
+                Upstream::merge(before.map(|it| self.gates[it.index()].through))
             }
         };
         self.enqueue(node);
@@ -246,9 +252,10 @@ impl Pass {
 
     fn release(&mut self, node: NodeIx) {
         self.nodes[node.index()].running = None;
-        if let Some(holding) = self.dispatched.remove(&node) {
+        if let Some(paths) = self.dispatched.remove(&node) {
             self.slots_taken -= usize::from(self.graph[node].runs_process);
-            holding.queue.into_iter().for_each(|waiter| self.enqueue(waiter));
+            let next = self.holds.release(&paths);
+            next.into_iter().for_each(|(_, Reverse(next))| self.enqueue(next));
         }
     }
 
@@ -268,6 +275,9 @@ impl Pass {
     ) {
         self.release(node);
         self.layers.stack(node, &attempt);
+        let weight = attempt.promotes.iter().map(|promoted| promoted.value.weight()).sum();
+        self.weight_of_state = self.weight_of_state_besides(node) + weight;
+        self.gates[node.index()].weight = weight;
         let progress = &mut self.nodes[node.index()];
         (progress.attempt, progress.reused, progress.answer) = (Some(attempt), reused, answer);
         self.advance(node, now);
@@ -380,6 +390,10 @@ impl Pass {
         while let Some((node, phase)) = finished.pop() {
             self.nodes[node.index()].phase = phase;
             let failed = phase == Phase::Abandoned || self.is_fatal(node);
+            if self.settings.schedule == Schedule::Eager {
+                let gate = &mut self.gates[node.index()];
+                gate.through = gate.upstream.then(gate.own);
+            }
             let mut freed = Vec::new();
             for waiter in &self.waits.after[node.index()] {
                 self.gates[waiter.node.index()].doomed |= failed && waiter.depends;

@@ -1,6 +1,6 @@
 //! Who waits for whom: the graph's edges, and under `eager` those that stand in for barriers.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use crate::plan::Schedule;
 use crate::record::{Claim, Graph, NodeIx, Settings, entries_within};
@@ -49,16 +49,6 @@ impl Waits {
             waits.remaining[node.index()] += longest.unwrap_or(0);
         }
         waits
-    }
-
-    /// All that `node` waits for, directly or not, from stage `lowest` on.
-    pub fn ancestors(&self, graph: &Graph, node: NodeIx, lowest: u32) -> HashSet<NodeIx> {
-        let (mut found, mut unvisited) = (HashSet::new(), vec![node]);
-        while let Some(next) = unvisited.pop() {
-            let before = self.before[next.index()].iter().copied();
-            unvisited.extend(before.filter(|&it| graph[it].stage >= lowest && found.insert(it)));
-        }
-        found
     }
 
     fn add(&mut self, first: NodeIx, then: NodeIx, depends: bool) {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use piflow_core::digest::Digest;
 use piflow_core::record::{
-    Answer, Asked, Attempt, Event, Failure, FailureClass, Key, NodeIx, Outcome, Promoted, Record,
-    Tries, Verdict, Version,
+    Answer, Asked, Attempt, Event, Failure, FailureClass, Key, NodeIx, Outcome, Packed, Promoted,
+    Record, Tries, Verdict, Version,
 };
 use piflow_core::reuse::{Decision, Part, decide};
 use piflow_core::scheduler::{Action, Job, Phase, State, apply};
@@ -187,7 +187,7 @@ impl Host<'_> {
         let promote = |channel: &String| Promoted {
             channel: channel.clone(),
             reducer: habit.reducer,
-            value: json!(vertex.id),
+            value: Packed::of(&json!(vertex.id)),
         };
         Attempt {
             verdict: Verdict::Ok,

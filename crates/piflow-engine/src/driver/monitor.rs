@@ -240,8 +240,9 @@ impl<'a> Monitor<'a> {
             self.run.session.iter().for_each(|session| session.note_progress(state));
             self.views.gather(state)
         });
+        let written = self.views.write(update);
         self.next_view = start + VIEW_INTERVAL.max(start.elapsed() * (1 + IDLE_PER_VIEW));
-        self.views.write(update)
+        written
     }
 
     /// The store first, so that a result which the journal keeps can be restored.

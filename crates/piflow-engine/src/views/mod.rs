@@ -1,5 +1,6 @@
 //! Files that show the journal to other programs. Nothing reads them back, and secrets are masked.
 
+mod channels;
 mod report;
 mod summary;
 
@@ -12,14 +13,13 @@ use piflow_core::plan::Plan;
 use piflow_core::record::NodeIx;
 use piflow_core::scheduler::{Phase, Progress, State};
 use serde::Serialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
+use self::channels::{Channels, Gathered};
 pub use self::report::{NodeReport, RunReport, class_name, node_status};
 pub use self::summary::RunSummary;
-use crate::clock::iso;
 use crate::error::{At, Result};
-use crate::folder::questions::Marker;
 use crate::folder::{Flush, RunFolder, in_folder, replace};
 use crate::secrets::Secrets;
 
@@ -29,13 +29,14 @@ pub(crate) struct Views {
     secrets: Secrets,
     nodes: Vec<Option<Arc<RawValue>>>,
     changed: BTreeSet<NodeIx>,
+    channels: Channels,
     state_is_current: bool,
 }
 
 /// What is to be written. Gathering it needs the state, and writing it must not hold that up.
 pub(crate) struct Update {
     run: RunReport<Arc<RawValue>>,
-    state: Option<Value>,
+    state: Option<Gathered>,
 }
 
 impl Views {
@@ -45,6 +46,7 @@ impl Views {
             secrets: secrets.clone(),
             nodes: Vec::new(),
             changed: BTreeSet::new(),
+            channels: Channels::default(),
             state_is_current: false,
         }
     }
@@ -74,23 +76,21 @@ impl Views {
         run.mask_error(&self.secrets);
         for node in pass.selected() {
             let text = self.nodes[node.index()].get_or_insert_with(|| {
-                let text = masked(&NodeReport::of(state, node), &self.secrets);
-                let nested = text.trim_end().replace('\n', "\n    ");
-                RawValue::from_string(nested).expect("bug: a report is not JSON").into()
+                nested(&masked(&NodeReport::of(state, node), &self.secrets), 2)
             });
             run.nodes.insert(pass.graph[node].id.clone(), text.clone());
         }
         let is_flow = state.history.pinned.as_ref().is_some_and(|it| it.plan.flow.is_some());
         let is_current = std::mem::replace(&mut self.state_is_current, true) || is_flow;
-        Update { run, state: (!is_current).then(|| channels(state)) }
+        Update { run, state: (!is_current).then(|| Gathered::of(state)) }
     }
 
-    pub fn write(&self, update: Update) -> Result<()> {
+    pub fn write(&mut self, update: Update) -> Result<()> {
         let write =
             |name, text: String| replace(&self.folder.record(name), text.as_bytes(), Flush::Later);
         // State first, so that whoever sees the run done finds its final state.
         if let Some(state) = update.state {
-            write("state.json", masked(&state, &self.secrets))?;
+            write("state.json", self.channels.text(state, &self.secrets))?;
         }
         write("run.json", json::pretty(&update.run))
     }
@@ -101,18 +101,14 @@ impl Views {
             let ids: Vec<_> = nodes.iter().map(|node| &node.id).collect();
             json!({"index": index, "phase": null, "parallel": ids.len() > 1, "nodeIds": ids})
         };
-        let edges = plan.nodes.iter().flat_map(|node| {
-            node.needs.iter().map(|it| json!({"from": it.from, "to": node.id, "files": it.files}))
-        });
         let workflow = json!({
             "meta": {"name": plan.name, "description": plan.description},
             "profile": plan.profile,
             "stages": plan.stages().zip(1..).map(stage).collect::<Vec<_>>(),
-            "edges": edges.collect::<Vec<_>>(),
         });
         replace(
             &self.folder.record("workflow.json"),
-            json::pretty(&workflow).as_bytes(),
+            json::pretty(&plan.with_edges(workflow)).as_bytes(),
             Flush::Later,
         )
     }
@@ -160,19 +156,8 @@ fn masked(value: &impl Serialize, secrets: &Secrets) -> String {
     json::pretty(&tree)
 }
 
-fn channels(state: &State) -> Value {
-    let pass = state.pass();
-    let mut channels: Map<_, _> = pass.state().into_iter().collect();
-    for node in pass.selected() {
-        let Some(marker) = Marker::of(state, node) else { continue };
-        let mut outcome =
-            json!({"status": "pending", "hash": marker.hash, "askedAt": marker.asked_at});
-        if let Some(answer) = &pass.node(node).answer {
-            outcome["status"] = "resolved".into();
-            outcome["reply"] = answer.value.clone().unwrap_or_default();
-            outcome["resolvedAt"] = iso(answer.at).into();
-        }
-        channels.entry("__checkpoints__").or_insert_with(|| json!({}))[&marker.node_id] = outcome;
-    }
-    channels.into()
+/// Pretty text, to stand `depth` levels down in other pretty text.
+fn nested(text: &str, depth: usize) -> Arc<RawValue> {
+    let indented = text.trim_end().replace('\n', &format!("\n{}", "  ".repeat(depth)));
+    RawValue::from_string(indented).expect("bug: a view is not JSON").into()
 }

@@ -315,7 +315,7 @@ pub fn io(vertex: &Vertex, reads: &[String], progress: &Progress, attempt: &Atte
         |it: &Artifact| json!({"path": it.path, "verified": it.exists, "bytes": it.bytes});
     let promotes = attempt.promotes.iter().filter(|_| progress.phase == Phase::Passed);
     let promotes: Vec<_> = promotes
-        .map(|it| json!({"to": it.channel, "merge": it.reducer, "value": it.value}))
+        .map(|it| json!({"to": it.channel, "merge": it.reducer, "value": it.value.unpack()}))
         .collect();
     json!({
         "id": vertex.id, "label": vertex.label, "phase": vertex.phase, "reads": reads,

@@ -76,7 +76,8 @@ fn attempt(run: &Run, past: &NodeHistory, span: &Span) -> Value {
     let Some(attempt) = past.attempt(span.attempt) else { return shown };
     let answers = past.answers.iter().filter(|(asker, _)| *asker == attempt.number);
     let promotes = attempt.promotes.iter().map(|promoted| {
-        json!({"channel": promoted.channel, "value": bounds::pretty(&promoted.value, &run.secrets)})
+        let value = bounds::pretty(&promoted.value.unpack(), &run.secrets);
+        json!({"channel": promoted.channel, "value": value})
     });
     let steps = attempt.steps.iter().map(|step| {
         json!({

@@ -2,15 +2,22 @@
 
 use piflow_core::json;
 use piflow_core::plan::{Promote, Question};
-use piflow_core::record::{Asked, AttemptKind, FailureClass, Promoted, Verdict};
+use piflow_core::record::{Asked, AttemptKind, FailureClass, Packed, Promoted, Verdict};
 
 use super::Trial;
 
 impl Trial<'_> {
     pub(super) fn publish(&mut self) {
         let node = self.bound.node;
+        let mut weight = 0;
         for promote in &node.ops.promotes {
-            match self.promoted(promote) {
+            let within_total = |promoted: Promoted| {
+                let (book, index) = (&self.bound.run.book, self.bound.index);
+                weight += promoted.value.weight();
+                let others = book.read(|state| state.pass().weight_of_state_besides(index));
+                json::check_total("the run's state", others + weight).map(|()| promoted)
+            };
+            match self.promoted(promote).and_then(within_total) {
                 Ok(promoted) => self.attempt.promotes.push(promoted),
                 // Files taken as they are may come with no return to promote from.
                 Err(_) if self.footing.kind == AttemptKind::Adopted && promote.file.is_none() => {}
@@ -42,7 +49,7 @@ impl Trial<'_> {
         Ok(Promoted {
             channel: promote.channel.clone(),
             reducer: promote.reducer,
-            value: value.clone(),
+            value: Packed::of(value),
         })
     }
 

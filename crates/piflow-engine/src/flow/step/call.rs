@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use piflow_core::flow::{Ambient, Values};
-use piflow_core::json::{TOO_DEEP, is_too_deep};
+use piflow_core::json::{TOO_DEEP, check_total, is_too_deep, weight};
 use piflow_core::plan::{OnError, QuestionKind, Tool};
 use piflow_core::record::{About, Answer, Asked, CallEnd, CallEvent, Millis, Posed};
 use piflow_core::scheduler::{CallHistory, Stage};
@@ -121,6 +121,11 @@ impl<'a> Item<'a> {
                 Ok(both) => both,
                 Err(issue) => return self.end(CallEnd::Refused(issue)),
             };
+        // Before the call and never after it, so that no result of an effect is lost.
+        let total = run.book.read(|state| state.history.weight_of_calls) + weight(&shown);
+        if let Err(issue) = check_total("the run's arguments and results", total) {
+            return self.end(CallEnd::Refused(issue));
+        }
         if step.call.tool == Tool::Review && history.approved.is_none() {
             return self.submit_draft(args);
         }
