@@ -57,5 +57,5 @@ pub fn connect(_: Address) -> CommandResult<Arc<dyn Fleet>> {
 #[cfg(not(feature = "temporal"))]
 pub fn not_built_in() -> CommandError {
     CommandError::usage("this piflowctl was built without Temporal")
-        .hint("build it with `cargo build --release --features temporal`")
+        .hint("install it again, with `--features temporal`")
 }

@@ -66,7 +66,11 @@ impl Temporal {
             WorkflowQueryError::Rpc(status)
                 if matches!(status.code(), Cancelled | DeadlineExceeded | FailedPrecondition) =>
             {
-                format!("no worker on the queue `{queue}` answers: {}", status.message())
+                format!(
+                    "no worker on the queue `{queue}` answers ({}); it takes a `piflowctl worker` \
+                     of this version, with the same `--store`",
+                    status.message()
+                )
             }
             WorkflowQueryError::Rpc(status) => {
                 format!("Temporal at {temporal}: {}", status.message())

@@ -32,7 +32,7 @@ pub async fn open(address: &str, store: &Store) -> Result<Client, Error> {
         .maybe_tls_options(tls)
         .connect_timeout(CONNECT_TIMEOUT)
         .build();
-    let connection = Connection::connect(options).await.map_err(|it| failed(explain(&it)))?;
+    let connection = Connection::connect(options).await.map_err(|it| failed(root_cause(&it)))?;
     let converter = DataConverter::new(
         PayloadConverter::default(),
         DefaultFailureConverter::default(),
@@ -41,6 +41,11 @@ pub async fn open(address: &str, store: &Store) -> Result<Client, Error> {
     let namespace = variable("NAMESPACE").unwrap_or_else(|| "default".into());
     Client::new(connection, ClientOptions::new(namespace).data_converter(converter).build())
         .map_err(|it| failed(explain(&it)))
+}
+
+/// The errors around it only repeat it, in Rust's debug notation.
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// For a call whose caller tries again itself, and has to stay responsive meanwhile.

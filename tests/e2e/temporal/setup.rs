@@ -42,7 +42,11 @@ fn wrong_keys_paths_and_folders_are_refused() {
     // This server speaks no TLS, so the key must not get through to it.
     attempt(&fleet, "TEMPORAL_API_KEY", "an-invented-key").exits(1).says("cannot reach Temporal");
     fleet.temporal.kill();
-    fleet.run(&project, &[]).exits(1).says("cannot reach Temporal at `127.0.0.1:");
+    fleet
+        .run(&project, &[])
+        .exits(1)
+        .says("cannot reach Temporal at `127.0.0.1:")
+        .says("`: Connection refused");
 }
 
 #[test]
