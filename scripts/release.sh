@@ -10,7 +10,8 @@ staging=target/dist/$name
 
 rm -rf "$staging"
 mkdir -p "$staging/completions"
-cp -R target/release/piflowctl README.md CHANGELOG.md LICENSE docs "$staging"
+cp target/release/piflowctl "$staging"
+tar -c --exclude runs --exclude .harness README.md CHANGELOG.md LICENSE docs examples | tar -x -C "$staging"
 strip "$staging/piflowctl"
 for shell in bash fish zsh; do
 	"$staging/piflowctl" completions "$shell" >"$staging/completions/piflowctl.$shell"
