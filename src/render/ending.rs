@@ -115,8 +115,11 @@ fn summary(state: &State) -> String {
     let pass = state.pass();
     let mut counts: Vec<(&str, usize)> = Vec::new();
     for progress in pass.selected().map(|node| pass.node(node)) {
-        let word =
-            if progress.phase == Phase::Rerouted { "rerouted" } else { progress.status().name() };
+        let word = match progress.phase {
+            Phase::Rerouted => "rerouted",
+            Phase::Skipped => "skipped",
+            _ => progress.status().name(),
+        };
         match counts.iter_mut().find(|(counted, _)| *counted == word) {
             Some((_, number)) => *number += 1,
             None => counts.push((word, 1)),

@@ -104,7 +104,7 @@ impl Display {
         let issue = progress.issues().into_iter().next().unwrap_or_default();
         let status = progress.status();
         let (word, style, detail) = match progress.phase {
-            Phase::Skipped => ("reused", Style::Faint, "this round is not needed".into()),
+            Phase::Skipped => ("skipped", Style::Faint, "this round is not needed".into()),
             Phase::Held => ("held", Style::Notice, "by the budget".into()),
             Phase::Rerouted => ("reroute", Style::Notice, issue),
             Phase::Sleeping(until) => {
