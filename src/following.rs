@@ -9,7 +9,7 @@ use piflow_engine::folder::{Follower, RunFolder, Snapshot};
 
 use crate::error::{CommandResult, Exit};
 use crate::terminal::say;
-use crate::{driving, runs};
+use crate::{driving, runs, stdout};
 
 /// A follower is often started in the same breath as its run, which first has to compile.
 const START_PATIENCE: Duration = Duration::from_secs(3);
@@ -49,7 +49,7 @@ pub fn show(
             say!("\x1b[H\x1b[2J");
         }
         show(&folder, run)?;
-        if !run.is_driven {
+        if !run.is_driven || stdout::is_lost() {
             return Ok(Exit::Ok);
         }
         sleep(interval);

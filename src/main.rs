@@ -14,6 +14,7 @@ mod project;
 mod render;
 mod runs;
 mod scaffold;
+mod stdout;
 mod terminal;
 mod values;
 mod workflows;

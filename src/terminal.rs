@@ -9,9 +9,7 @@ macro_rules! say {
         $crate::terminal::say!("")
     };
     ($($arg:tt)*) => {{
-        use std::io::Write as _;
-        let line = format!($($arg)*);
-        let _ = writeln!(std::io::stdout(), "{}", $crate::terminal::printable(&line));
+        $crate::stdout::write_line(&$crate::terminal::printable(&format!($($arg)*)))
     }};
 }
 

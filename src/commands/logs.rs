@@ -15,7 +15,7 @@ use super::telemetry::details;
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::render::format::{self, node_named, one_line};
 use crate::render::transcript::{Cursor, Printer};
-use crate::{driving, following};
+use crate::{driving, following, stdout};
 
 /// Show what the agents and commands of a run said
 #[derive(clap::Args)]
@@ -92,7 +92,7 @@ fn follow(args: &LogsArgs) -> CommandResult {
         };
         let run = follower.poll_with(&mut visit).map_err(explain)?;
         advance(&mut open, &run.state);
-        if !run.is_driven {
+        if !run.is_driven || stdout::is_lost() {
             return Ok(Exit::Ok);
         }
         std::thread::sleep(Duration::from_millis(args.poll.get()));
@@ -122,7 +122,8 @@ fn cursors(args: &LogsArgs, run: &Snapshot, printer: &Printer) -> CommandResult<
         let mut numbers: Vec<_> = history.attempts.iter().map(|it| it.number).chain(open).collect();
         if let Some(wanted) = args.attempt {
             if !numbers.contains(&wanted) {
-                return Err(CommandError::failed(format!("`{id}` has no attempt {wanted}")));
+                return Err(CommandError::failed(format!("`{id}` has no attempt {wanted}"))
+                    .hint(format!("it has had {}", format::count(numbers.len(), "attempt"))));
             }
             numbers = vec![wanted];
         } else if !args.all_attempts {

@@ -77,6 +77,13 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> CommandResult {
+        // These exit as their run does, whatever became of the report.
+        let is_about_a_run = matches!(self, Self::Run(_) | Self::Node(_) | Self::Watch(_));
+        let exit = self.dispatch()?;
+        if is_about_a_run { Ok(exit) } else { crate::stdout::verify().map(|()| exit) }
+    }
+
+    fn dispatch(self) -> CommandResult {
         match self {
             Self::Run(args) => run::run(*args),
             Self::Status(args) => status::status(args),

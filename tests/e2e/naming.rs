@@ -30,6 +30,7 @@ fn a_template_goes_by_its_name_or_the_folder_above_it() {
         project.piflowctl(&[command, "demo"]).exits(0);
     }
     project.piflowctl(&["test", "demo"]).exits(1).says("write one in .piflow/demo/tests");
+    project.piflowctl(&["add-node", "demo", "--id", "b"]).exits(0).says(TEMPLATE);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use piflow_testkit::template::reroute_to;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::project::{Project, RUN, TEMPLATE, sh, wait_until};
+use crate::project::{Output, Project, RUN, TEMPLATE, sh, wait_until};
 use crate::steering::WAIT;
 
 /// A command that follows a run, with both its streams in one file.
@@ -155,6 +155,33 @@ fn followers_see_a_run_as_it_goes_and_end_with_it() {
     assert_eq!(last["ok"], true);
     let (code, printed) = watch.finish();
     assert!(code == Some(0) && printed.contains("demo one: completed after"), "{printed}");
+}
+
+#[test]
+fn a_follower_ends_when_its_reader_has_left() {
+    let project = Project::new();
+    project.task("a", &[], &format!("echo early; {WAIT}; echo > a.txt"));
+    let driver = project.start_run(&[]);
+    wait_until("it prints", || project.piflowctl(&["logs", RUN]).stdout.contains("[a] early"));
+    for args in [&["logs", RUN, "-f"][..], &["status", RUN, "--every", "0.05"]] {
+        let (_, unread) = std::io::pipe().unwrap();
+        let mut child = project.command(args).stdout(unread).spawn().unwrap();
+        wait_until("the follower ends", || child.try_wait().unwrap().is_some());
+        assert!(child.wait().unwrap().success());
+    }
+    project.release();
+    driver.finish().exits(0);
+}
+
+#[test]
+fn output_that_was_lost_fails_a_report_and_not_a_run() {
+    let project = Project::new();
+    project.task("a", &[], "echo > a.txt");
+    let onto_full_disk = |args: &[&str]| -> Output {
+        project.command(args).stdout(File::create("/dev/full").unwrap()).output().unwrap().into()
+    };
+    onto_full_disk(&["run", TEMPLATE]).exits(0);
+    onto_full_disk(&["status", "--json"]).exits(1).says("cannot write to stdout: No space");
 }
 
 #[test]

@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 use crate::error::{CommandError, CommandResult, Exit};
 use crate::load::{TemplateArgs, piflow_home};
 use crate::scaffold::{self, Overwrite, path_word};
+use crate::workflows;
 
 /// Write a node.json from flags
 #[derive(clap::Args)]
 pub struct AddNodeArgs {
-    /// The template's folder
+    /// The template's folder, or its name in this project
     template: PathBuf,
     /// The node's id, and the name of its folder
     #[arg(long, value_parser = flag::node_id)]
@@ -48,7 +49,10 @@ pub struct AddNodeArgs {
     expansion: flags::Expansion,
 }
 
-pub fn add_node(args: AddNodeArgs) -> CommandResult {
+pub fn add_node(mut args: AddNodeArgs) -> CommandResult {
+    // One that does not exist yet is begun at that path.
+    let found = workflows::find(&args.template, None).ok();
+    args.template = found.filter(|it| workflows::is_template(it)).unwrap_or(args.template);
     let folder = Path::new("nodes").join(&args.id);
     let in_node = |file| args.template.join(&folder).join(file);
     let node = node(&args, &in_node("judge.md"))?;
