@@ -1,6 +1,6 @@
 //! `piflowctl doctor`.
 
-use piflow_testkit::{API_KEY, ModelServer};
+use piflow_testkit::{API_KEY, ModelServer, install_stub_pi};
 use serde_json::json;
 
 use crate::project::{Output, Project};
@@ -54,4 +54,12 @@ fn a_local_server_is_not_broken_for_lack_of_a_default_model() {
     let (mut project, model) = (without_agents(), ModelServer::start());
     project.env.push(("OPENAI_BASE_URL".into(), model.base_url()));
     assert_row(&project.piflowctl(&["doctor"]).exits(0), "builtin", "absent", "--model NAME");
+}
+
+#[test]
+fn an_agent_program_that_cannot_start_is_broken() {
+    let mut project = Project::new();
+    let path = install_stub_pi(&project.root.with_file_name("bin"), "exit 1");
+    project.env = vec![("PATH".into(), path)];
+    assert_row(&project.piflowctl(&["doctor"]).exits(1), "pi", "broken", "`pi --version` failed");
 }

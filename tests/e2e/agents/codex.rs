@@ -59,3 +59,23 @@ fn patches_files_only_for_a_node_that_has_tools_for_that() {
         assert_eq!(project.root.join(in_run("out/a.md")).exists(), writes);
     }
 }
+
+#[test]
+#[ignore = "needs codex"]
+fn a_refusal_is_an_error_and_an_empty_reply_is_not() {
+    let content = json!([{"type": "refusal", "refusal": "Not that."}]);
+    let item = json!({"type": "message", "id": "m", "role": "assistant", "content": content});
+    let refusal = Reply::events([
+        json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
+        json!({"type": "response.completed", "response": {"id": "r", "status": "completed"}}),
+    ]);
+    for (last, status, words) in
+        [(refusal, "error", "without a final reply"), (Reply::text(""), "ok", "")]
+    {
+        let (project, model) = with_real_programs();
+        project.node("a", writing("Go.", "a.md", json!({})));
+        model.on("Go.", [Reply::text("I will.").and(Reply::write("a.md", "half")), last]);
+        project.run(&FLAGS[..2]);
+        assert_ended(&project, "a", status, words);
+    }
+}

@@ -73,3 +73,18 @@ fn a_full_window_is_trimmed_however_it_is_reported() {
         assert!(model.requests(TASK)[2].tool_results()[0].len() < 400, "{name}");
     }
 }
+
+#[test]
+fn ollamas_context_is_asked_for_and_never_overrun_in_silence() {
+    let says = |text: &str, prompt_tokens: u32| {
+        let choice = json!({"index": 0, "delta": {"content": text}, "finish_reason": "stop"});
+        let usage = json!({"prompt_tokens": prompt_tokens, "completion_tokens": 1});
+        let chunk = json!({"system_fingerprint": "fp_ollama", "choices": [choice], "usage": usage});
+        Reply::status(200, format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+    };
+    let (project, model) = set_up(json!({}));
+    let print = Reply::bash("seq 5000; echo x > plan.md");
+    model.on(TASK, [says("Later.", 100), print, says("Done.", 4096)]);
+    project.run(&[]).exits(1).says("OLLAMA_CONTEXT_LENGTH");
+    assert!(model.requests(TASK)[2].tool_results()[0].len() < 400);
+}

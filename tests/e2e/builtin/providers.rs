@@ -35,6 +35,20 @@ fn pi_is_the_default_only_where_it_is_installed() {
 }
 
 #[test]
+fn what_is_meant_for_a_local_server_goes_nowhere_else() {
+    let (mut project, model) = planning(json!({}));
+    let path = install_stub_pi(&project.root.with_file_name("bin"), "echo pi > plan.md; say Done");
+    project.env = vec![("PATH".into(), path)];
+    set(&mut project, "OPENAI_API_KEY", API_KEY);
+    set(&mut project, "OPENAI_BASE_URL", &model.base_url());
+    project.run(&["--model", "m"]).exits(1).says("pi does not read OPENAI_BASE_URL");
+
+    set(&mut project, "OPENAI_BASE_URL", "127.0.0.1:1234");
+    let refusal = project.run(&["--model", "m", "--executor", "builtin"]).exits(1);
+    refusal.says("OPENAI_BASE_URL must be a URL that starts with http://");
+}
+
+#[test]
 fn a_local_server_needs_two_variables_and_its_cost_is_unknown() {
     let (mut project, model) = planning(json!({}));
     set(&mut project, "OPENAI_BASE_URL", &model.base_url());

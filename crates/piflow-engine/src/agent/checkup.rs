@@ -1,4 +1,4 @@
-//! The doctor's look at executors, keys and tiers. Starts nothing.
+//! The doctor's look at executors, keys and tiers. Contacts no model.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use piflow_core::plan::{Agent, Executor, ModelChoice};
 use super::builtin::Model;
 use super::programs::{self, PiConfig, Program};
 use super::routing::usual_executor;
-use super::{Defaults, Router, Tiers};
+use super::{Defaults, Router, Tiers, home};
 use crate::doctor::{Finding, Health};
 use crate::http;
 
@@ -72,7 +72,9 @@ fn installation(program: &dyn Program) -> Finding {
     match (programs::check_installed(program), programs::find_on_path(name)) {
         (Err(why), None) => Finding::new(name, Health::Absent, why),
         (checked, path) => {
-            Finding::of(name, checked.map(|()| path.unwrap_or_default().display().to_string()))
+            let mute = |why| format!("`{name} --version` failed, as {why}; run it to see why");
+            let starts = checked.and_then(|()| home::ask(name, &["--version"]).map_err(mute));
+            Finding::of(name, starts.map(|_| path.unwrap_or_default().display().to_string()))
         }
     }
 }

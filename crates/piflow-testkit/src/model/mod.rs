@@ -24,7 +24,7 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use serde_json::json;
 
 pub use self::reply::Reply;
@@ -66,6 +66,7 @@ impl ModelServer {
         let shared = Arc::<Mutex<Shared>>::default();
         let app = axum::Router::new()
             .route("/v1/oauth/token", post(renew))
+            .route("/api/ps", get(loaded_models))
             .fallback(serve)
             .layer(DefaultBodyLimit::disable());
         Self { loopback: Loopback::serve(app.with_state(shared.clone())), shared }
@@ -188,6 +189,11 @@ async fn serve(
     };
     let (reply, number) = shared.lock().unwrap().reply_to(&request);
     reply.send(&request, number).await
+}
+
+/// As Ollama lists them.
+async fn loaded_models() -> Json<serde_json::Value> {
+    Json(json!({"models": [{"model": format!("{}:latest", MODELS[0]), "context_length": 4096}]}))
 }
 
 async fn renew(State(shared): State<Arc<Mutex<Shared>>>, form: String) -> Response {

@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::conversation::Conversation;
 use self::events::Events;
 use self::model::{Client, Failure, Response, Trouble};
-pub use self::model::{Fragments, Model, choose_model};
+pub use self::model::{Fragments, Model, choose_model, moved_to};
 use self::tools::Tools;
 pub use self::tools::{own_tool, use_file_tool};
 use super::programs::PiConfig;
@@ -78,7 +78,7 @@ pub(super) fn attempt(
         submitted: returned.filter(|_| finished),
         session_id: Some(agent.conversation.keep(call.session, &model.id, call.secrets)?),
         command: command_line(call.route, &call.tools.names()),
-        context_window: model.context_window,
+        context_window: agent.client.context_window(),
         ..agent.events.close()?
     })
 }
@@ -124,7 +124,7 @@ impl Agent<'_> {
     /// One whole response. Only requests are repeated here, never a tool call.
     fn ask(&mut self) -> Result<Response, Halt> {
         let limit = Limit { deadline: self.call.deadline, stop: self.call.stop };
-        if self.conversation.fit(self.client.model.context_window) {
+        if self.conversation.fit(self.client.context_window()) {
             self.events.note("trim", "Shortened old tool output to fit the context window.")?;
         }
         let mut retries = 0;

@@ -139,6 +139,7 @@ impl Program for Codex {
         facts.responded |= item.is_object() && item["type"] != "error";
         match event["type"].as_str().unwrap_or_default() {
             "thread.started" => facts.session_id = string(&event["thread_id"]),
+            "item.started" if tool_use(item).is_some() => facts.final_text = None,
             "item.completed" if item["type"] == "agent_message" => {
                 facts.final_text = string(&item["text"]);
             }
@@ -147,7 +148,9 @@ impl Program for Codex {
             }
             "turn.completed" => {
                 facts.conversation_total = Some(total(&event["usage"]));
-                facts.verdict = Verdict::Done;
+                // It drops a refusal without a word, and keeps any other reply, even an empty one.
+                let has_replied = facts.final_text.is_some() || facts.submitted.is_some();
+                facts.verdict = if has_replied { Verdict::Done } else { Verdict::Unfinished };
                 facts.settled = true;
             }
             // Only this is fatal; an `error` event is followed by a retry of its own.
@@ -173,27 +176,13 @@ impl Program for Codex {
 
     fn entries(&self, event: &Value) -> Vec<Entry> {
         let item = &event["item"];
-        let tool = || match item["type"].as_str()? {
-            "command_execution" => {
-                Some(("bash".into(), pick(item, &["command"]), &item["aggregated_output"]))
-            }
-            "file_change" => {
-                let change = json!({"path": item["changes"][0]["path"], "id": item["id"]});
-                Some(("edit".into(), change, &item["status"]))
-            }
-            "mcp_tool_call" => {
-                let result = item["error"].get("message").unwrap_or(&item["result"]);
-                Some((text(&item["tool"]), item["arguments"].clone(), result))
-            }
-            _ => None,
-        };
         let entry = match (event["type"].as_str().unwrap_or_default(), item["type"].as_str()) {
             ("item.started", _) => {
-                tool().map(|(name, arguments, _)| Entry::ToolCall { name, arguments })
+                tool_use(item).map(|(name, arguments, _)| Entry::ToolCall { name, arguments })
             }
             ("item.completed", Some("agent_message")) => Some(Entry::Reply(text(&item["text"]))),
             ("item.completed", Some("reasoning")) => Some(Entry::Thinking(text(&item["text"]))),
-            ("item.completed", _) => tool().map(|(name, _, result)| {
+            ("item.completed", _) => tool_use(item).map(|(name, _, result)| {
                 let is_error = item["status"] != "completed";
                 Entry::ToolResult { name, is_error, text: text(result) }
             }),
@@ -201,6 +190,24 @@ impl Program for Codex {
             _ => None,
         };
         entry.into_iter().collect()
+    }
+}
+
+/// The name, the arguments and the result, if `item` is the use of a tool.
+fn tool_use(item: &Value) -> Option<(String, Value, &Value)> {
+    match item["type"].as_str()? {
+        "command_execution" => {
+            Some(("bash".into(), pick(item, &["command"]), &item["aggregated_output"]))
+        }
+        "file_change" => {
+            let change = json!({"path": item["changes"][0]["path"], "id": item["id"]});
+            Some(("edit".into(), change, &item["status"]))
+        }
+        "mcp_tool_call" => {
+            let result = item["error"].get("message").unwrap_or(&item["result"]);
+            Some((text(&item["tool"]), item["arguments"].clone(), result))
+        }
+        _ => None,
     }
 }
 

@@ -56,8 +56,7 @@ struct Provider<'a> {
     known: &'a Value,
     own: &'a Value,
     login: &'a Value,
-    /// `*_BASE_URL`, if it names another server than the usual one. That server gets none of the
-    /// stored keys and headers, nor the built-in prices.
+    /// That server gets none of the stored keys and headers, nor the built-in prices.
     moved_to: Option<String>,
 }
 
@@ -98,6 +97,13 @@ pub fn choose_model(
     Ok((name.into(), model.into()))
 }
 
+/// `*_BASE_URL` of a built-in provider, if it names another server than the usual one.
+pub fn moved_to(provider: &str) -> Option<String> {
+    let usual = KNOWN[provider]["baseUrl"].as_str()?;
+    let url = variable(&format!("{}_BASE_URL", provider.to_uppercase()))?;
+    Some(url.trim().to_owned()).filter(|url| url.trim_end_matches('/') != usual)
+}
+
 fn maker(model: &str) -> Option<&'static str> {
     let makers = [("claude-", "anthropic"), ("gpt-", "openai")];
     let named = makers.into_iter().find(|(prefix, _)| model.starts_with(prefix));
@@ -132,7 +138,11 @@ impl Model {
             }
         };
         let base = provider.moved_to.as_deref().or(field("baseUrl").as_str()).unwrap_or_default();
-        let url = base_url(base, api).map_err(wrong)?;
+        let url = base_url(base, api).ok_or_else(|| {
+            let moved = provider.moved_to.as_ref().map(|_| provider.variable_name("BASE_URL"));
+            let source = moved.unwrap_or("`baseUrl` in models.json".into());
+            wrong(format!("{source} must be a URL that starts with http:// or https://"))
+        })?;
         let (key, key_source) = provider.key().map_err(wrong)?;
         if key.is_none() && provider.known["baseUrl"] == base {
             return Err(wrong(format!("it has no key; set {key_source}")));
@@ -192,10 +202,7 @@ impl Model {
 impl<'a> Provider<'a> {
     fn new(config: &'a PiConfig, name: &'a str) -> Self {
         let (known, own) = (&KNOWN[name], &config.models["providers"][name]);
-        let mut provider = Self { name, known, own, login: &config.auth[name], moved_to: None };
-        let is_elsewhere = |url: &String| known["baseUrl"] != url.trim_end_matches('/');
-        provider.moved_to = provider.variable("BASE_URL").filter(is_elsewhere);
-        provider
+        Self { name, known, own, login: &config.auth[name], moved_to: moved_to(name) }
     }
 
     fn exists(&self) -> bool {
@@ -278,10 +285,10 @@ impl Setting {
 }
 
 /// Anthropic's clients take the address without `/v1`, and OpenAI's with it.
-fn base_url(written: &str, api: Api) -> Result<Url, String> {
-    let mut url = http::parse_url(written).map_err(|why| why.replace("`url`", "its base URL"))?;
+fn base_url(written: &str, api: Api) -> Option<Url> {
+    let mut url = http::parse_url(written).ok()?;
     let path = url.path().trim_end_matches('/');
     let version = if api == Api::Messages && !path.ends_with("/v1") { "/v1" } else { "" };
     url.set_path(&format!("{path}{version}/"));
-    Ok(url)
+    Some(url)
 }

@@ -1,7 +1,7 @@
 //! One streamed request, through the `genai` library.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::catalog::Api;
 use super::fragments::Fragments;
-use super::{Failure, Model, Response, Trouble};
+use super::{Failure, Model, Response, Trouble, ollama};
 use crate::agent::builtin::unpriced;
 use crate::agent::{Call, Cause, Ending};
 use crate::process::StopSignal;
@@ -36,6 +36,8 @@ pub struct Client {
     pub model: Model,
     /// The key and the secret headers, and nothing else.
     pub credentials: Secrets,
+    /// Set by Ollama's first response.
+    ollamas_window: OnceLock<Option<u64>>,
     library: genai::Client,
     target: ServiceTarget,
     options: ChatOptions,
@@ -69,6 +71,7 @@ impl Client {
         let ends_like_level = ReasoningEffort::from_model_name(&model.id).0.is_some();
         let name = format!("{}{}", model.id, if ends_like_level { "." } else { "" });
         Ok(Self {
+            ollamas_window: OnceLock::new(),
             library: library(&model)?,
             target: ServiceTarget {
                 endpoint: Endpoint::from_owned(model.url.as_str()),
@@ -82,6 +85,10 @@ impl Client {
             stall: call.stall,
             stop: call.stop.clone(),
         })
+    }
+
+    pub fn context_window(&self) -> Option<u64> {
+        self.ollamas_window.get().copied().flatten().or(self.model.context_window)
     }
 
     /// `began` is called while the model answers.
@@ -100,8 +107,7 @@ impl Client {
 
         let usage = self.usage(end.captured_usage, &fragments.usage);
         let model = fragments.model.take().unwrap_or_else(|| self.model.id.clone());
-        if !fragments.refusal.is_empty() {
-            let failure = lasting(format!("the model refused: {}", fragments.refusal));
+        if let Some(failure) = self.unusable(&fragments, usage, limit) {
             return Err(Failure { spent: Some(usage), ..failure });
         }
         let incomplete = fragments.incomplete_because.take().filter(|it| it != "max_output_tokens");
@@ -114,6 +120,16 @@ impl Client {
             Some(failure) => Err(Failure { spent: Some(usage), ..failure }),
             None => Ok(response),
         }
+    }
+
+    /// Why a response that looks whole is no answer to the request.
+    fn unusable(&self, fragments: &Fragments, usage: Usage, limit: Limit) -> Option<Failure> {
+        if !fragments.refusal.is_empty() {
+            return Some(lasting(format!("the model refused: {}", fragments.refusal)));
+        }
+        let ask = || runtime::block_on(limit.run(ollama::context_window(&self.model))).ok()?;
+        let window = fragments.is_ollamas.then(|| *self.ollamas_window.get_or_init(ask))??;
+        (usage.tokens() >= window).then(|| lasting(ollama::overflow(window)))
     }
 
     async fn stream(

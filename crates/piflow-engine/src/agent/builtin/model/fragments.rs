@@ -14,6 +14,7 @@ use crate::agent::programs::items;
 pub struct Fragments {
     pub bytes: usize,
     pub model: Option<String>,
+    pub is_ollamas: bool,
     /// As chat completions report it.
     pub usage: Value,
     /// OpenAI's two APIs send it apart from the text, and end as if all were well.
@@ -43,6 +44,7 @@ impl Fragments {
             let names = holders.into_iter().filter_map(|it| it["model"].as_str());
             self.model = names.into_iter().find(|name| !name.is_empty()).map(String::from);
         }
+        self.is_ollamas |= frame["system_fingerprint"] == super::ollama::FINGERPRINT;
         if frame["usage"].is_object() {
             self.usage = frame["usage"].clone();
         }

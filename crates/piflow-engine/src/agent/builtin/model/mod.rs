@@ -4,11 +4,12 @@ mod catalog;
 mod client;
 mod failure;
 mod fragments;
+mod ollama;
 
 use genai::chat::{ContentPart, ToolCall};
 use piflow_core::usage::Usage;
 
-pub use self::catalog::{Model, choose_model};
+pub use self::catalog::{Model, choose_model, moved_to};
 pub use self::client::Client;
 pub use self::failure::{Failure, Trouble, cause_after};
 pub use self::fragments::Fragments;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::providers;
+use crate::agent::builtin::moved_to;
 use crate::agent::home::{self, LoginFormat, pick, read_json};
 use crate::agent::programs::facts::Price;
 use crate::agent::programs::{Setup, items, keys};
@@ -92,6 +93,7 @@ impl PiConfig {
     }
 
     fn lend_provider(&self, provider: &str, setup: &mut Setup) -> Result<(), Setback> {
+        self.check_server(provider)?;
         let (key_variables, other_variables) = providers::variables(provider);
         setup.pass(&[key_variables, other_variables].concat());
         let mut models = pick(&self.models["providers"], &[provider]);
@@ -114,6 +116,23 @@ impl PiConfig {
             expiry: &|auth| Timestamp::from_millisecond(auth[provider]["expires"].as_i64()?).ok(),
         };
         setup.lend_login(&self.folder, format)
+    }
+
+    /// A key in the environment belongs to the server that the environment names.
+    fn check_server(&self, provider: &str) -> Result<(), String> {
+        let own = &self.models["providers"][provider];
+        let is_in_files = self.auth[provider].is_object()
+            || own["baseUrl"].is_string()
+            || own["apiKey"].is_string();
+        if is_in_files || moved_to(provider).is_none() {
+            return Ok(());
+        }
+        Err(format!(
+            "pi does not read {}_BASE_URL, and would send the prompt and the key to `{provider}` \
+             itself. Pass `--executor builtin`, or give `{provider}` a `baseUrl` in {}",
+            provider.to_uppercase(),
+            self.folder.join("models.json").display()
+        ))
     }
 
     /// pi downloads `rg` and `fd` into its folder for users who lack them.

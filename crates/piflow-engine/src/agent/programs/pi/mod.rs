@@ -175,6 +175,8 @@ impl Program for Pi {
     fn advice(&self, stderr: &str) -> Option<&'static str> {
         if stderr.contains("Unknown option") {
             Some(UPGRADE)
+        } else if stderr.contains("SyntaxError") {
+            Some("it cannot start, perhaps because it needs Node.js 22.19 or later")
         } else if stderr.contains("No API key found") || stderr.contains("No models available") {
             Some(
                 "it has no model to use. Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
