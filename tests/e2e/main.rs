@@ -21,6 +21,7 @@ mod gates;
 mod jail;
 #[cfg(target_os = "linux")]
 mod limits;
+mod manual;
 #[cfg(target_os = "linux")]
 mod monitor;
 #[cfg(target_os = "linux")]
