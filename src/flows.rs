@@ -39,7 +39,7 @@ impl TemplateArgs {
                 "`--profile` is for templates; a flow has no profiles",
             ));
         }
-        Project::open(&project::workspace(self.workspace.as_deref())?, listeners)
+        Project::open(&project::of_flows(&self.folder, self.workspace.as_deref())?, listeners)
     }
 }
 

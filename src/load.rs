@@ -133,13 +133,13 @@ fn options(
 
 /// That of a template's folder or a flow's file, unless one was named.
 pub fn workspace_of(source: &Path, named: Option<&Path>) -> CommandResult<PathBuf> {
-    if named.is_some() || is_flow_file(source) {
-        return project::workspace(named);
+    if is_flow_file(source) {
+        return project::of_flows(source, named);
     }
     let folder = source.canonicalize().unwrap_or_default();
     let holder =
         folder.ancestors().find(|it| it.ends_with(TEMPLATES_FOLDER)).and_then(Path::parent);
-    project::workspace(holder.or(Some(".".as_ref())))
+    project::workspace(named.or(holder).or(Some(".".as_ref())))
 }
 
 /// Replaces the file if it differs. Nothing reads it, so a read-only template does without.

@@ -63,8 +63,20 @@ fn is_workspace_of_a_run(folder: &Path) -> bool {
 }
 
 pub fn is_project(folder: &Path) -> bool {
+    is_marked(folder) || !flow::files_in(&folder.join(FLOWS_FOLDER)).is_empty()
+}
+
+fn is_marked(folder: &Path) -> bool {
     [TEMPLATES_FOLDER, ".harness", ".mcp.json"].iter().any(|it| folder.join(it).exists())
-        || !flow::files_in(&folder.join(FLOWS_FOLDER)).is_empty()
+}
+
+/// The workspace of a flow's file or of a folder of flows: the project whose `flows/` it is in, if
+/// that has tools or runs of its own.
+pub fn of_flows(path: &Path, named: Option<&Path>) -> CommandResult<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let flows = path.ancestors().take(2).find(|it| it.ends_with(FLOWS_FOLDER));
+    let own = flows.and_then(Path::parent).filter(|it| is_marked(it) || it.join("skills").is_dir());
+    workspace(named.or(own))
 }
 
 /// Where the project keeps the template of that name.

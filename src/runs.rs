@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use piflow_engine::folder::RunFolder;
 pub use piflow_engine::folder::places::{all_in, beside, parse_id, real_path, reserve};
+use piflow_engine::folder::{RunFolder, Snapshot};
 use piflow_spec::diagnostic::closest;
 
 use crate::error::{CommandError, CommandResult};
-use crate::project;
+use crate::{project, workflows};
 
-/// The run that a person means: a folder, an id in this project, or the latest in a template or a
+/// The run that a person means: a folder, an id in this project, or the latest of a workflow or a
 /// folder of runs. With no name, the current folder if it is a run, else the latest around it.
 pub fn find(named: Option<&Path>) -> CommandResult<RunFolder> {
     let here = Path::new(".");
@@ -18,7 +18,7 @@ pub fn find(named: Option<&Path>) -> CommandResult<RunFolder> {
         return Ok(run);
     }
     let Some(name) = named else {
-        return all_in(&place(None)?).into_iter().next().ok_or_else(|| {
+        return latest_in(&place(None)?).ok_or_else(|| {
             CommandError::failed("there are no runs here")
                 .hint("start one with `piflowctl run`, or name the folder of one")
         });
@@ -37,15 +37,33 @@ pub fn find(named: Option<&Path>) -> CommandResult<RunFolder> {
             CommandError::failed(message).hint(format!("name one of: {}", folders.join(", ")))
         );
     }
-    let latest = |place: &Path| all_in(place).into_iter().next();
-    let run = found.into_iter().next().cloned().or_else(|| latest(name));
-    run.or_else(|| latest(&project::template(&root, name))).ok_or_else(|| {
-        let ids = all.iter().filter_map(|run| run.root().file_name()?.to_str());
-        let meant =
-            closest(&name.to_string_lossy(), ids).map(|id| format!("did you mean `{id}`? "));
-        let hint = format!("{}`piflowctl runs` lists them", meant.unwrap_or_default());
-        CommandError::failed(format!("there is no run `{}`", name.display())).hint(hint)
-    })
+    if let Some(run) = found.into_iter().next().cloned().or_else(|| latest_in(name)) {
+        return Ok(run);
+    }
+    if let Some(workflow) = workflows::named(name, &root) {
+        return latest_of(&workflow, &root).ok_or_else(|| {
+            CommandError::failed(format!("`{}` has no run yet", name.display()))
+                .hint(format!("start one with: piflowctl run {}", typed(name)))
+        });
+    }
+    let ids = all.iter().filter_map(|run| run.root().file_name()?.to_str());
+    let meant = closest(&name.to_string_lossy(), ids).map(|id| format!("did you mean `{id}`? "));
+    let hint = format!("{}`piflowctl runs` lists them", meant.unwrap_or_default());
+    Err(CommandError::failed(format!("there is no run `{}`", name.display())).hint(hint))
+}
+
+fn latest_in(place: &Path) -> Option<RunFolder> {
+    all_in(place).into_iter().next()
+}
+
+/// Flows share their folder of runs, and so do templates that run in `out/`.
+fn latest_of(workflow: &Path, project: &Path) -> Option<RunFolder> {
+    if beside(workflow).is_some() {
+        return latest_in(workflow);
+    }
+    let source = workflow.canonicalize().ok()?;
+    let is_its = |run: Snapshot| source == Path::new(&run.pass().settings.source);
+    all_in(project).into_iter().find(|folder| folder.read().is_ok_and(is_its))
 }
 
 /// The folder whose runs a person means. By default that is the current one if it has any, and

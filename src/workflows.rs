@@ -21,13 +21,7 @@ pub fn find(name: &Path, workspace: Option<&Path>) -> CommandResult<PathBuf> {
         return Ok(name.into());
     }
     let root = workspace.map_or_else(project::root, PathBuf::from);
-    let flows = flow::by_name(&project::flows_folder(&root));
-    let template = || {
-        [name.join("template"), project::template(&root, name)]
-            .into_iter()
-            .find(|it| is_template(it))
-    };
-    if let Some(found) = name.to_str().and_then(|it| flows.get(it)).cloned().or_else(template) {
+    if let Some(found) = named(name, &root) {
         return Ok(found);
     }
     let is_unknown_word = name.components().count() == 1 && !name.exists();
@@ -39,7 +33,8 @@ pub fn find(name: &Path, workspace: Option<&Path>) -> CommandResult<PathBuf> {
     if !is_unknown_word {
         return Ok(name.into());
     }
-    let templates = project::templates(&root);
+    let (templates, flows) =
+        (project::templates(&root), flow::by_name(&project::flows_folder(&root)));
     let templates = templates.iter().filter_map(|it| it.parent()?.file_name()?.to_str());
     let mut names: Vec<_> = templates.chain(flows.keys().map(String::as_str)).collect();
     names.sort_unstable();
@@ -47,6 +42,17 @@ pub fn find(name: &Path, workspace: Option<&Path>) -> CommandResult<PathBuf> {
     Err(CommandError::failed(format!("there is no template or flow `{name}`"))
         .hint("`piflowctl init` writes some to start from, and `piflowctl new` starts a template")
         .suggest(&name, names.into_iter()))
+}
+
+/// The workflow that exists at that path, or under that name in the project.
+pub fn named(name: &Path, project: &Path) -> Option<PathBuf> {
+    if name.join("meta.json").exists() || (flow::is_flow_file(name) && name.exists()) {
+        return Some(name.into());
+    }
+    let flow =
+        name.to_str().and_then(|it| flow::by_name(&project::flows_folder(project)).remove(it));
+    let templates = [name.join("template"), project::template(project, name)];
+    flow.or_else(|| templates.into_iter().find(|it| is_template(it)))
 }
 
 /// A folder with either part counts, so that the loader can name the other as missing.

@@ -130,13 +130,13 @@ impl Findings {
             let report = json!({"ok": is_ok, "diagnostics": diagnostics, "omitted": self.omitted});
             say!("{}", json::pretty(&report).trim_end());
         } else {
-            diagnostics::print(&self.diagnostics, self.omitted);
             for plan in self.plans.iter().flatten() {
                 let unit = if plan.flow.is_some() { "step" } else { "node" };
                 let (nodes, stages) = (count(plan.nodes.len(), unit), plan.stages().count());
                 let (ok, name) = (Style::Good.on_stdout("ok"), plain(&plan.name));
                 say!("{ok}: {name} has {nodes} in {}", count(stages, "stage"));
             }
+            diagnostics::print(&self.diagnostics, self.omitted);
         }
         if is_ok { Exit::Ok } else { Exit::Failed }
     }

@@ -77,7 +77,9 @@ fn record(run: &Path, name: Option<&String>) -> CommandResult {
     let written = fs::create_dir_all(&cases)
         .and_then(|()| fs::File::create_new(&file)?.write_all(text.as_bytes()));
     written.map_err(|error| {
-        CommandError::failed(format!("cannot create {}: {error}", runs::typed(&file)))
+        let failure =
+            CommandError::failed(format!("cannot create {}: {error}", runs::typed(&file)));
+        if file.exists() { failure.hint("choose another name with `--case`") } else { failure }
     })?;
     say!(
         "Wrote {}. It holds what agents and tools gave: read it before you commit it.",

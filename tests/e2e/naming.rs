@@ -24,6 +24,7 @@ fn from(project: &Project, folder: &str, args: &[&str]) -> Output {
 #[test]
 fn a_template_goes_by_its_name_or_the_folder_above_it() {
     let project = project();
+    project.piflowctl(&["status", "demo"]).exits(1).says("`demo` has no run yet");
     project.piflowctl(&["run", "demo", "--run", "one"]).exits(0).says(RUN);
     project.piflowctl(&["run", ".piflow/demo", "--run", "one"]).exits(0).says("1 reused");
     for command in ["check", "extract", "inspect", "status"] {
@@ -71,10 +72,22 @@ fn the_project_is_found_from_a_folder_inside_it() {
     below(&["runs"]).exits(0).says(RUN).says(".harness/runs/two");
     below(&["reply", "two", "draft", "approve"]).exits(0);
     below(&["status"]).exits(0).says("greet two");
+    below(&["run", "demo", "--run", "one"]).exits(0);
+    below(&["status", "greet"]).exits(0).says("greet two");
 
     below(&["pause"]).exits(0).says(&format!("Paused {}.", project.root.display()));
     project.run(&["--no-resume"]).exits(3);
     assert_eq!(project.shell("ls -A src/deep"), "file\n");
+}
+
+#[test]
+fn a_flow_runs_in_its_own_project_unless_that_has_nothing_else() {
+    let project = project();
+    project.write("other/flows/greet.yaml", FLOW).write("other/.mcp.json", "{}");
+    project.write("src/flows/greet.yaml", FLOW);
+    let run = |file| project.piflowctl(&["run", file, "--run", "one", "--no-wait"]).exits(3);
+    run("other/flows/greet.yaml").says("in other/.harness/runs/one");
+    run("src/flows/greet.yaml").says("in .harness/runs/one");
 }
 
 #[test]
