@@ -5,6 +5,7 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, StatusCode, Url};
@@ -73,6 +74,20 @@ pub(crate) fn cause(error: &reqwest::Error) -> String {
     causes.last().map_or_else(|| "the request failed".into(), ToString::to_string)
 }
 
+/// `Retry-After` is seconds or a date. OpenAI adds a header in milliseconds.
+pub(crate) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name, unit: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
+    };
+    let date = || {
+        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+        let then = parser.parse_timestamp(header("retry-after")?).ok()?;
+        Some(then.duration_since(now).try_into().unwrap_or_default())
+    };
+    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date)
+}
+
 /// Another origin must not get the headers, and other statuses would drop the body.
 fn same_origin_redirects() -> Policy {
     Policy::custom(|attempt| {
@@ -91,4 +106,25 @@ fn same_origin_redirects() -> Policy {
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_in_each_of_its_forms() {
+        let now = "2027-03-01T10:00:00Z".parse().unwrap();
+        for (name, value, millis) in [
+            ("retry-after", "9", Some(9000)),
+            ("retry-after-ms", "250", Some(250)),
+            ("retry-after", "Mon, 01 Mar 2027 10:00:30 GMT", Some(30_000)),
+            ("retry-after", "Mon, 01 Mar 2027 09:00:00 GMT", Some(0)),
+            ("retry-after", "-1", None),
+            ("retry-after", "soon", None),
+        ] {
+            let headers = headers(vec![(name.into(), value.into())]).unwrap();
+            assert_eq!(retry_after(&headers, now), millis.map(Duration::from_millis), "{value}");
+        }
+    }
 }

@@ -37,20 +37,18 @@ pub(super) struct Listing {
 impl Listing {
     /// Reads every page.
     pub async fn read(peer: &Peer<RoleClient>) -> Result<Self, Failure> {
-        let (mut tools, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None);
+        let (mut tools, mut seen, mut cursor) = (Vec::<Tool>::new(), HashSet::new(), None);
         loop {
             let request = PaginatedRequestParams::default().with_cursor(cursor.clone());
+            // An empty cursor is a cursor like any other. A server that means "no more" by it
+            // refuses it, or starts again.
+            let may_be_past_end = cursor.as_deref() == Some("");
             let page = match peer.list_tools(Some(request)).await.map_err(Failure::from) {
-                Err(failure) if cursor.as_deref() == Some("") && failure.kind == Kind::Answered => {
-                    break;
-                }
+                Err(failure) if may_be_past_end && failure.kind == Kind::Answered => break,
                 page => page?,
             };
-            // An empty cursor is a cursor like any other. Servers that mean "no more" by it refuse
-            // it, as above, or start again.
-            let first = |listed: &[Tool]| listed.first().map(|tool| tool.name.clone());
             let more: Vec<_> = page.tools.into_iter().map(Tool::from).collect();
-            if cursor.as_deref() == Some("") && (more.is_empty() || first(&more) == first(&tools)) {
+            if may_be_past_end && more.first().is_none_or(|first| tools.contains(first)) {
                 break;
             }
             tools.extend(more);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use flate2::write::GzEncoder;
 use piflow_core::text::shorten;
 use prost::Message;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use reqwest::{Certificate, Client, Identity, Response, Url};
 use tokio::sync::watch;
 
@@ -78,7 +78,8 @@ impl Sender {
                         if !RETRIED_STATUSES.contains(&response.status().as_u16()) {
                             return Err(problem.clone());
                         }
-                        tokio::time::sleep(jittered.max(retry_after(&response))).await;
+                        let asked = http::retry_after(response.headers(), jiff::Timestamp::now());
+                        tokio::time::sleep(jittered.max(asked.unwrap_or_default())).await;
                     }
                     Err(error) => {
                         problem = http::cause(&error);
@@ -119,9 +120,4 @@ async fn check_acceptance(mut response: Response) -> Result<(), String> {
         }
         None => Ok(()),
     }
-}
-
-fn retry_after(response: &Response) -> Duration {
-    let seconds = || response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok();
-    Duration::from_secs(seconds().unwrap_or(0))
 }

@@ -141,7 +141,7 @@ impl Failure {
         let trouble = match (cause, advice) {
             _ if is_too_long => Trouble::TooLong,
             (Cause::Infra, None | Some(true)) | (Cause::Other, Some(true)) => {
-                Trouble::Passing { retry_after: retry_after(headers, now) }
+                Trouble::Passing { retry_after: http::retry_after(headers, now) }
             }
             (Cause::Infra, Some(false)) | (Cause::Other | Cause::UsageLimit { .. }, _) => {
                 Trouble::Lasting(cause)
@@ -151,39 +151,9 @@ impl Failure {
     }
 }
 
-/// `Retry-After` is seconds or a date. OpenAI adds a header in milliseconds.
-fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
-    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let number = |name, unit: f64| {
-        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
-    };
-    let date = || {
-        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
-        let then = parser.parse_timestamp(header("retry-after")?).ok()?;
-        Some(then.duration_since(now).try_into().unwrap_or_default())
-    };
-    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn retry_after_is_read_in_each_of_its_forms() {
-        let now = "2027-03-01T10:00:00Z".parse().unwrap();
-        for (name, value, millis) in [
-            ("retry-after", "9", Some(9000)),
-            ("retry-after-ms", "250", Some(250)),
-            ("retry-after", "Mon, 01 Mar 2027 10:00:30 GMT", Some(30_000)),
-            ("retry-after", "Mon, 01 Mar 2027 09:00:00 GMT", Some(0)),
-            ("retry-after", "-1", None),
-            ("retry-after", "soon", None),
-        ] {
-            let headers = http::headers(vec![(name.into(), value.into())]).unwrap();
-            assert_eq!(retry_after(&headers, now), millis.map(Duration::from_millis), "{value}");
-        }
-    }
 
     #[test]
     fn a_wait_is_never_shorter_than_the_server_asked() {
