@@ -163,6 +163,24 @@ fn a_failed_item_holds_back_the_rest_and_no_done_item_repeats() {
 }
 
 #[test]
+fn a_call_that_would_take_the_run_past_its_total_is_not_sent() {
+    let flows = Flows::new();
+    let print = r#"printf '{"text": "'; head -c 10000000 /dev/zero | tr '\0' x; echo '"}'"#;
+    flows.write(
+        "skills/note/note.sh",
+        format!("echo 1 >> \"$(dirname \"$0\")/../../out/notes\"; {print}"),
+    );
+    // These would fit, but for the result that they copy.
+    let copies = json!(vec!["{{a.output.text}}"; 26]);
+    let steps = format!(
+        "[{{id: a, tool: skill.note}}, {{id: b, tool: skill.note, args: {{n: {copies}}}}}]"
+    );
+    flows.flow("main", &format!("\n  steps: {steps}"));
+    flows.go(&[]).exits(1).says("the run's arguments and results would pass 256 MiB in all");
+    assert_eq!(flows.lines("out/notes").len(), 1);
+}
+
+#[test]
 fn a_script_reaches_only_what_its_manifest_names() {
     let flows = Flows::new();
     flows

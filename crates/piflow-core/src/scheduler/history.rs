@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{CallHistory, Ledger, Next, next};
+use super::{CallHistory, Ledger, Next, Stage, next};
 use crate::json::weight;
 use crate::record::{
     Answer, Attempt, CallEnd, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed, Vertex,
@@ -123,6 +123,12 @@ impl History {
     pub(super) fn end(&mut self, id: &Arc<str>, attempt: &Arc<Attempt>, now: Millis) {
         for (key, version) in &attempt.outputs {
             self.files.write(key, version.clone(), Some(id.clone()), now);
+        }
+        // A step's only call leaves its result to this record.
+        let calls = &self.node(id).calls;
+        let is_done = |call: &CallHistory| matches!(call.stage, Stage::Ended(CallEnd::Done(_)));
+        if !calls.is_empty() && !calls.values().any(is_done) {
+            self.weight_of_calls += attempt.returned.as_ref().map_or(0, weight);
         }
         let node = self.node_mut(id);
         node.open = None;
