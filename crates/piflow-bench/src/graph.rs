@@ -48,6 +48,17 @@ pub fn layers(tasks: usize, width: usize) -> Vec<Task> {
     (0..tasks).map(|number| Task::new(number, deps(number).into_iter().flatten())).collect()
 }
 
+/// Each task depends on all before it.
+pub fn dense(tasks: usize) -> Vec<Task> {
+    (0..tasks).map(|number| Task::new(number, 0..number)).collect()
+}
+
+/// One task, then `width` that depend on it, then one that depends on them all.
+pub fn fan(width: usize) -> Vec<Task> {
+    let middle = (1..=width).map(|number| Task::new(number, [0]));
+    chain(1).into_iter().chain(middle).chain([Task::new(width + 1, 1..=width)]).collect()
+}
+
 /// Independent chains whose tasks sleep for log-normal times, the same ones every time. The
 /// slowest chain sleeps for `critical_path` seconds.
 pub fn uneven(chains: usize, length: usize, critical_path: f64) -> Vec<Task> {

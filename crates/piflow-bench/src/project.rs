@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+use piflow_testkit::install_stub_pi;
 use serde_json::{Value, json};
 
 use crate::Result;
@@ -50,6 +51,17 @@ impl Project {
             self.write(format!("{TEMPLATE}/nodes/{id}/node.json"), format!("{node:#}\n"))?;
         }
         Ok(())
+    }
+
+    /// Writes a template of one agent node. The agent is `script`, and has to write `out.txt`.
+    pub fn stub_agent(&mut self, script: &str) -> Result {
+        self.path = install_stub_pi(&self.base.join("stub"), script).into();
+        let node = json!({
+            "id": "agent", "phase": "work", "deps": [], "executor": "pi", "prompt": {"file": "prompt.md"},
+            "contract": {"artifacts": ["out.txt"], "owns": ["out.txt"], "readScope": []},
+        });
+        self.template("stages", [node])?;
+        self.write(format!("{TEMPLATE}/nodes/agent/prompt.md"), "Do it.\n")
     }
 
     /// Any program, in the same surroundings as `piflowctl`.

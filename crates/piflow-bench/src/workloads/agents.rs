@@ -1,12 +1,8 @@
 //! Agent nodes.
 
-use piflow_testkit::install_stub_pi;
-use serde_json::json;
-
 use super::Bench;
 use crate::Result;
 use crate::measure::measure;
-use crate::project::TEMPLATE;
 use crate::report::Row;
 
 const FLOOD_BYTES: usize = 200_000_000;
@@ -19,13 +15,7 @@ pub fn flood(bench: &Bench) -> Result<Vec<Row>> {
     for (number, (shape, print)) in shapes.into_iter().enumerate() {
         let mut project = bench.project(&number.to_string())?;
         let script = format!("{print} && echo && echo done > out.txt; say Done");
-        project.path = install_stub_pi(&project.base.join("stub"), &script).into();
-        let node = json!({
-            "id": "flood", "phase": "work", "deps": [], "executor": "pi", "prompt": {"file": "prompt.md"},
-            "contract": {"artifacts": ["out.txt"], "owns": ["out.txt"], "readScope": []},
-        });
-        project.template("stages", [node])?;
-        project.write(format!("{TEMPLATE}/nodes/flood/prompt.md"), "Print a lot.\n")?;
+        project.stub_agent(&script)?;
         let sample = measure(&mut project.run("flood"))?;
         project.expect_nodes("flood", 1, "ok")?;
         rows.push(Row::memory(&format!("An agent prints 200 MB {shape}"), sample.megabytes, 60.0));

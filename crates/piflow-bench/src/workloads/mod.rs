@@ -2,7 +2,9 @@
 
 mod agents;
 mod builtin;
+mod bulk;
 mod fleet;
+mod history;
 mod page;
 mod peers;
 mod server;
@@ -18,6 +20,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "one", about: "1 node", measure: templates::one },
     Workload { name: "chain", about: "A chain of 200 nodes", measure: templates::chain },
     Workload { name: "layers", about: "1,000 nodes in layers of 20", measure: templates::layers },
+    Workload { name: "dense", about: "500 nodes with 124,750 edges", measure: templates::dense },
+    Workload { name: "fan", about: "2,000 nodes between two", measure: templates::fan },
     Workload { name: "extract", about: "Compiling those 1,000", measure: templates::extract },
     Workload { name: "rerun", about: "Those 1,000 again, unchanged", measure: templates::rerun },
     Workload { name: "reports", about: "Reading a run of 1,000", measure: templates::reports },
@@ -44,6 +48,10 @@ pub const WORKLOADS: &[Workload] = &[
         measure: peers::graphs,
     },
     Workload { name: "flood", about: "An agent that prints 200 MB", measure: agents::flood },
+    Workload { name: "artifacts", about: "300 MB, and 10,000 files", measure: bulk::artifacts },
+    Workload { name: "state", about: "A million promoted records", measure: bulk::state },
+    Workload { name: "transcript", about: "20,000 tool calls", measure: bulk::transcript },
+    Workload { name: "history", about: "Listing 3,000 runs", measure: history::many_runs },
     Workload { name: "agent", about: "A built-in node against a pi node", measure: builtin::one },
     Workload { name: "crowd", about: "200 built-in nodes at once", measure: builtin::crowd },
     Workload { name: "serve", about: "Three-step runs over HTTP", measure: server::throughput },
@@ -73,4 +81,9 @@ impl Bench<'_> {
     pub fn project(&self, name: &str) -> Result<Project> {
         Project::new(self.binary, &self.folder.join(name))
     }
+}
+
+/// Fails unless a workload's result has the right size, so that no shortcut gets timed.
+fn expect(what: &str, found: usize, wanted: usize) -> Result {
+    if found == wanted { Ok(()) } else { Err(format!("{found} {what}, not {wanted}").into()) }
 }

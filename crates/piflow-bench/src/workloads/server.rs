@@ -64,7 +64,7 @@ pub fn parked(bench: &Bench) -> Result<Vec<Row>> {
     ])
 }
 
-fn serve(project: &Project) -> Result<Served> {
+pub fn serve(project: &Project) -> Result<Served> {
     let mut command = project.piflowctl(&["serve", "--rate-limit", "1000000"]);
     command.env("PIFLOW_TOKEN", SERVER_TOKEN).stderr(File::create(project.base.join("log"))?);
     Ok(Served::start(&mut command)?)

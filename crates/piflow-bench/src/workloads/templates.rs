@@ -42,6 +42,20 @@ pub fn layers(bench: &Bench) -> Result<Vec<Row>> {
     Ok(vec![time, Row::memory(what, ours.megabytes, 40.0)])
 }
 
+pub fn dense(bench: &Bench) -> Result<Vec<Row>> {
+    shape(bench, "500 nodes that each need all before", &graph::dense(500))
+}
+
+pub fn fan(bench: &Bench) -> Result<Vec<Row>> {
+    shape(bench, "A fan of 2,000 between two nodes", &graph::fan(2000))
+}
+
+fn shape(bench: &Bench, what: &str, tasks: &[Task]) -> Result<Vec<Row>> {
+    let [ours, ninja] = Pair::new(bench, tasks, "eager")?.race(bench.repeats.min(3))?;
+    let time = Row::ratio(what, ours.seconds, ("ninja", ninja.seconds), 2.5);
+    Ok(vec![time, Row::memory(what, ours.megabytes, 100.0)])
+}
+
 pub fn extract(bench: &Bench) -> Result<Vec<Row>> {
     let pair = Pair::layers(bench, 1000)?;
     let extract = |_| measure(&mut pair.project.piflowctl(&["extract", TEMPLATE]));
