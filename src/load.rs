@@ -6,6 +6,7 @@ use std::{fs, io, process};
 use piflow_core::plan::Plan;
 use piflow_core::record::WORKSPACE_KEY;
 pub use piflow_engine::folder::places::piflow_home;
+use piflow_engine::read_at_most;
 use piflow_spec::diagnostic::{Code, Diagnostic, Level};
 use piflow_spec::flow::is_flow_file;
 use piflow_spec::template::{self, Compiled, OUTLINE_FILE, Options};
@@ -144,7 +145,7 @@ pub fn workspace_of(source: &Path, named: Option<&Path>) -> CommandResult<PathBu
 
 /// Replaces the file if it differs. Nothing reads it, so a read-only template does without.
 fn refresh(path: &Path, text: &str) -> io::Result<()> {
-    if fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()) {
+    if read_at_most(path, text.len() as u64).is_ok_and(|bytes| bytes == text.as_bytes()) {
         return Ok(());
     }
     let draft = path.with_extension(format!("{}.tmp", process::id()));

@@ -32,8 +32,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    if let Some(exit) =
-        piflow_engine::process::reaper_main().or_else(piflow_engine::agent::relay_main)
+    if let Some(exit) = piflow_engine::process::reaper_main()
+        .or_else(piflow_engine::agent::relay_main)
+        .or_else(piflow_engine::examiner_main)
     {
         return exit;
     }

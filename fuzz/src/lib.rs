@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use piflow_core::flow::{Reference, condition, whole_token};
+use piflow_core::flow::{Reference, whole_token};
 use piflow_core::pattern::Pattern;
 use piflow_core::plan::Test;
 use piflow_core::token::{self, Bindings};
@@ -39,10 +39,6 @@ pub fn tokens(input: &[u8]) {
     let path = scope::absolute("/run", scope::Entry::parse(text).base());
     assert_eq!(scope::normalize(&path), path);
     transform::drill(text, &mut |_| Some(json!({"k": "{f:k}{f:k}", "n": [1]})));
-    // Far slower than the rest.
-    if text.starts_with("ctx.") {
-        let _ = condition::read(text);
-    }
 }
 
 /// The values of `add-node`'s flags.

@@ -8,6 +8,7 @@ use piflow_core::text::{decode, shorten, unix_lines};
 use piflow_core::{json, scope};
 use piflow_engine::folder::RunStatus;
 use piflow_engine::replay::NOTHING_TO_REPLAY;
+use piflow_engine::{LARGEST_EXAMINED, read_at_most};
 use piflow_spec::case::{
     CaseFile, Content, Ending, Expected, ExpectedFile, ExpectedNode, NodeDetails, NodeStatus,
 };
@@ -133,7 +134,7 @@ fn of_node(id: &str, expected: &NodeDetails, state: &State, node: NodeIx) -> Vec
 }
 
 fn of_file(name: &str, expected: &ExpectedFile, path: &Path) -> Vec<String> {
-    let bytes = path.is_file().then(|| std::fs::read(path).ok()).flatten();
+    let bytes = path.is_file().then(|| read_at_most(path, LARGEST_EXAMINED).ok()).flatten();
     let text = bytes.as_deref().and_then(|it| Some(unix_lines(&decode(it).ok()?).into_owned()));
     let actual = match (&text, path.exists()) {
         (Some(text), _) => format!("{:?}", shorten(text, SHOWN_CHARS)),

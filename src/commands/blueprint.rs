@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use piflow_core::json;
 use piflow_core::token::Token;
+use piflow_engine::{LARGEST_SETTINGS, read_at_most};
 use piflow_spec::authoring::Draft;
 use piflow_spec::authoring::blueprint::{self, Blueprint};
 use piflow_spec::diagnostic::alternatives;
@@ -96,7 +97,8 @@ fn stamp(
 
 fn read_plan(path: &Path) -> CommandResult<Value> {
     let failed = |cause: String| CommandError::failed(format!("{}: {cause}", path.display()));
-    let content = std::fs::read(path).map_err(|error| failed(error.to_string()))?;
+    let content =
+        read_at_most(path, LARGEST_SETTINGS).map_err(|error| failed(error.to_string()))?;
     json::parse(&content).map_err(|error| failed(format!("not valid JSON: {error}")))
 }
 

@@ -3,11 +3,11 @@
 pub mod citations;
 
 use std::borrow::Cow;
-use std::fs;
 use std::path::PathBuf;
 
 use piflow_core::text;
 use piflow_engine::folder::places::children;
+use piflow_engine::{LARGEST_SETTINGS, read_at_most};
 use piflow_spec::template::slug;
 
 use crate::error::{CommandError, CommandResult};
@@ -74,7 +74,7 @@ impl Page {
         let failed = |cause: &dyn std::fmt::Display| {
             CommandError::failed(format!("cannot read {}: {cause}", self.path.display()))
         };
-        let bytes = fs::read(&self.path).map_err(|error| failed(&error))?;
+        let bytes = read_at_most(&self.path, LARGEST_SETTINGS).map_err(|error| failed(&error))?;
         let decoded = text::decode(&bytes).map_err(|cause| failed(&cause))?;
         Ok(text::unix_lines(&decoded).into_owned())
     }

@@ -7,6 +7,7 @@ use piflow_engine::clock;
 use piflow_engine::flow::{KILL_SWITCH, is_switched_off};
 use piflow_engine::folder::questions::Marker;
 use piflow_engine::worktree::Published;
+use piflow_engine::{LARGEST_SETTINGS, read_at_most};
 
 use super::format::{self, count, duration};
 use crate::error::Exit;
@@ -160,7 +161,8 @@ fn is_verdict(pass: &Pass, node: NodeIx, artifact: &str) -> bool {
     let verifies = pass.graph.replaced_by(node).chain([node]).any(|it| pass.graph[it].reroutes);
     let gives_verdict = || {
         let path = pass.settings.roots.path(artifact);
-        let text = artifact.ends_with(".json").then(|| std::fs::read(path).ok()).flatten();
+        let is_json = artifact.ends_with(".json") && std::path::Path::new(&path).is_file();
+        let text = is_json.then(|| read_at_most(path.as_ref(), LARGEST_SETTINGS).ok()).flatten();
         let written = text.and_then(|text| json::parse(&text).ok());
         let returned = pass.node(node).attempt.as_ref().and_then(|it| it.returned.as_ref());
         written.iter().chain(returned).any(|value| value.get("verdict").is_some())

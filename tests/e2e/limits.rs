@@ -1,11 +1,14 @@
 //! Input past the limits of `docs/limits.md`.
 
 use std::fs::File;
+use std::process::Stdio;
 
+use piflow_testkit::processes_in;
 use piflow_testkit::template::reroute_to;
 use serde_json::{Value, json};
 
-use crate::project::{Project, RUN, TEMPLATE, sh};
+use crate::flows::Flows;
+use crate::project::{Project, RUN, TEMPLATE, sh, wait_until};
 
 /// A node that copies the project's `in` to `a.json`, and then does `more`.
 fn copying(content: &str, more: Value) -> Project {
@@ -49,13 +52,114 @@ fn json_of_too_many_values_is_not_loaded_but_can_be_validated() {
     copying(&many, parses).run(&[]).exits(0);
 }
 
-#[test]
-fn a_pattern_whose_cost_explodes_fails_its_check() {
-    let slow = check("regex-absent", json!(r"(?=[\s\S]*one)(?=[\s\S]*two)"));
+/// A project whose node `a` has a check that would take hours.
+fn exploding(timeout_ms: u32, policy: &str) -> Project {
+    let mut slow = check("regex-absent", json!(r"(?=[\s\S]*one)(?=[\s\S]*two)"));
+    slow["onFailure"] = json!(policy);
     let project = copying(&"some words\n".repeat(400_000), slow);
     let mut node = project.json(format!("{TEMPLATE}/nodes/a/node.json"));
-    node["timeoutMs"] = json!(8000);
-    project.node("a", node).run(&[]).exits(1).says("simplify the pattern");
+    node["timeoutMs"] = json!(timeout_ms);
+    project.node("a", node);
+    project
+}
+
+fn is_examining(project: &Project) -> bool {
+    let name = |pid| std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    processes_in(&project.root).into_iter().any(|pid| name(pid).starts_with(b"piflow-examiner"))
+}
+
+#[test]
+fn a_pattern_whose_cost_explodes_fails_its_check() {
+    exploding(8000, "block").run(&[]).exits(1).says("simplify the pattern");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn such_a_check_ends_with_its_time_or_with_its_driver() {
+    for is_killed in [false, true] {
+        let project = exploding(if is_killed { 600_000 } else { 8000 }, "warn");
+        project.node("b", json!({"deps": ["a"], "op": [sh("sleep 600")]}));
+        let mut driver = project.command(&["run", TEMPLATE]).stdout(Stdio::null()).spawn().unwrap();
+        wait_until("the check is under way", || is_examining(&project));
+        if is_killed {
+            driver.kill().unwrap();
+        }
+        wait_until("it has ended", || !is_examining(&project));
+        assert!(is_killed || driver.try_wait().unwrap().is_none());
+        driver.kill().and_then(|()| driver.wait()).unwrap();
+    }
+}
+
+#[test]
+fn a_schema_with_references_is_applied_in_the_same_way() {
+    let schema = json!({"items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "number"}}});
+    for (content, code, said) in [("[1]", 0, "1 ok"), (r#"[1, "2"]"#, 1, r#"at /1: "2" is not"#)] {
+        let project = copying(content, check("json-schema", json!({"schema": schema})));
+        project.run(&[]).exits(code).says(said);
+        let contract =
+            json!({"artifacts": ["a.json"], "readScope": ["{{WORKSPACE}}"], "schema": "s.json"});
+        project.write("s.json", schema.to_string());
+        project.node("a", json!({"contract": contract, "op": [sh("cp {{WORKSPACE}}/in a.json")]}));
+        project.run(&[]).exits(code).says(said);
+    }
+}
+
+#[test]
+fn a_condition_that_loops_is_decided_or_runs_out_of_time() {
+    let flows = Flows::new();
+    flows.flow(
+        "main",
+        "
+        context_schema: [{name: l, type: list}]
+        steps:
+          - {id: a, tool: skill.note, args: {n: 1}, when: 'ctx.l.exists(x, x == 7)'}
+          - {id: b, tool: skill.note, args: {n: 2}, when: 'ctx.l.all(x, x < a.output.n)'}
+          - id: c
+            tool: skill.note
+            timeout_seconds: 1
+            when: ctx.l.all(x, ctx.l.all(y, ctx.l.all(z, x + y + z >= 0)))",
+    );
+    let list = format!("l={}", json!(Vec::from_iter(0..5000)));
+    flows.piflowctl(&["run", "main", "--arg", &list]).exits(1).says("simplify the condition");
+    assert_eq!(flows.notes(), json!([1]));
+}
+
+#[test]
+fn a_flow_is_bounded_with_all_that_it_calls_and_quotes() {
+    let flows = Flows::new();
+    let tokens = "{{ctx.a}}".repeat(700);
+    flows.flow(
+        "main",
+        &format!(
+            "
+        context_schema: [{{name: a}}]
+        steps: [{{id: a, tool: skill.note, args: {{n: '{tokens}'}}}}]"
+        ),
+    );
+    let large = format!("a={}", "x".repeat(100_000));
+    flows.piflowctl(&["run", "main", "--arg", &large]).exits(1).says("more than 64 MiB");
+
+    let keys = json!(Vec::from_iter((0..1001).map(|n| json!({"name": format!("k{n}")}))));
+    flows.flow(
+        "main",
+        &format!("\n  context_schema: {keys}\n  steps: [{{id: a, tool: skill.note}}]"),
+    );
+    flows.piflowctl(&["check", "flows/main.yaml"]).exits(1).says("more than 1000 context keys");
+
+    let text = "x".repeat(3_000_000);
+    flows.flow("leaf", &format!("\n  description: {text}\n  steps: [{{id: a, tool: skill.note}}]"));
+    let tools: Vec<_> = (0..100).map(|n| format!("flow.f{n}")).collect();
+    let calling = |called: &[String]| {
+        let allowed = [called, &["flow.leaf".into(), "skill.note".into()]].concat();
+        let step = |(tool, n): (&String, u32)| json!({"id": format!("s{n}"), "tool": tool});
+        let steps: Vec<_> = called.iter().zip(0..).map(step).collect();
+        json!({"flow": {"tool_allowlist": allowed, "steps": steps}}).to_string()
+    };
+    for number in 0..tools.len() {
+        flows.write(format!("flows/f{number}.json"), calling(&["flow.leaf".into()]));
+    }
+    flows.write("top.json", calling(&tools));
+    flows.piflowctl(&["check", "top.json"]).exits(1).says("over 50000 nodes or 256 MiB");
 }
 
 #[test]
@@ -94,7 +198,17 @@ fn so_do_the_edges_between_subworkflows() {
 
 #[test]
 fn huge_settings_are_not_read() {
-    let project = Project::new();
-    File::create(project.root.join(".mcp.json")).unwrap().set_len(1 << 36).unwrap();
-    project.piflowctl(&["tools"]).exits(1).says("larger than 4 MiB");
+    let stamp = ["blueprint", "stamp", "spec-fanout-build", "--into", "t", "--plan", "plan.json"];
+    for (file, command) in [
+        (".mcp.json", &["tools"][..]),
+        ("../home/.piflow/model-tiers.json", &["model", "list"]),
+        ("../home/.piflow/blueprints/mine.yaml", &["blueprint", "show", "mine"]),
+        (".agents/okf/mine.md", &["understand", "mine"]),
+        ("plan.json", &stamp),
+    ] {
+        let project = Project::new();
+        project.write(file, "");
+        File::create(project.root.join(file)).unwrap().set_len(1 << 36).unwrap();
+        project.piflowctl(command).exits(1).says("larger than 4 MiB");
+    }
 }

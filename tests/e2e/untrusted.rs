@@ -3,6 +3,7 @@
 use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
+use crate::flows::Flows;
 use crate::project::{Project, RUN, TEMPLATE, sh};
 
 #[test]
@@ -112,4 +113,51 @@ fn no_command_passes_on_an_escape_or_a_part_of_a_secret() {
         assert!(!shown.contains("q7Rtq7"), "{command:?}: {shown}");
     }
     assert!(!project.read(format!("{RUN}/.pi/run.json")).contains("q7Rtq7"));
+}
+
+#[test]
+fn a_folder_in_quotes_is_text_to_the_shell() {
+    let project = Project::new();
+    project.write("it's $odd/in", "found");
+    let contract = json!({"artifacts": ["out"], "readScope": ["{{WORKSPACE}}"]});
+    let script = r#"cat '{{WORKSPACE}}/in' "{{WORKSPACE}}/in" > out"#;
+    project.node("a", json!({"contract": contract, "op": [sh(script)]}));
+    project.run(&["--workspace", "it's $odd"]).exits(0);
+    assert_eq!(project.read(format!("{RUN}/out")), "foundfound");
+}
+
+#[test]
+fn a_presets_name_stays_in_its_folder() {
+    let project = Project::new();
+    project.write("../home/.piflow/agents/mine.md", "").write("../home/.piflow/notes.md", "Mine.");
+    project.node("a", json!({"prompt": "Go.", "agentType": "../notes"}));
+    project.piflowctl(&["check", TEMPLATE]).exits(1).says("no preset named");
+}
+
+#[test]
+fn a_tools_json_may_start_with_a_byte_order_mark() {
+    let flows = Flows::new();
+    let tool = json!({"name": "cat", "exec": {"cmd": "cat", "argv": ["saved.json"]}});
+    flows.write("skills/cat/tool.json", tool.to_string());
+    flows.write("skills/cat/saved.json", "\u{feff}{\"n\": 3}\r\n");
+    flows.flow(
+        "main",
+        "
+        steps:
+          - {id: a, tool: skill.cat}
+          - {id: b, tool: skill.note, args: {n: '{{a.output.n}}'}}",
+    );
+    flows.piflowctl(&["run", "main"]).exits(0);
+    assert_eq!(flows.notes(), json!([3]));
+}
+
+#[test]
+fn a_secret_is_no_argument_for_a_workflow() {
+    let flows = Flows::new();
+    flows.node("a", json!({"op": [sh("echo '{{arg.x}}'")]}));
+    for (name, code, said) in [("REGION", 0, "1 step"), ("DEPLOY_TOKEN", 1, "contract.env")] {
+        let args = json!({"x": format!("{{{{env.{name}}}}}")});
+        flows.flow("main", &format!("\n  steps: [{{id: a, tool: workflow.demo, args: {args}}}]"));
+        flows.piflowctl(&["check", "flows"]).exits(code).says(said);
+    }
 }

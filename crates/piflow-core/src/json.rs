@@ -96,7 +96,7 @@ pub fn check_recordable(value: &Value) -> Result<(), String> {
     if is_too_deep(value) {
         return Err(format!("the value {TOO_DEEP}"));
     }
-    if value.to_string().len() > LARGEST_RECORDED {
+    if size(value) > LARGEST_RECORDED {
         let limit = LARGEST_RECORDED >> 20;
         return Err(format!("the value is larger than {limit} MiB; hand it on as a file"));
     }
@@ -125,6 +125,24 @@ pub fn check_total(what: &str, weight: usize) -> Result<(), String> {
         return Err(format!("{what} would pass {limit} MiB in all; hand large values on as files"));
     }
     Ok(())
+}
+
+/// The bytes of its compact JSON.
+pub fn size(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).expect("bug: a type does not serialize as JSON");
+    counter.0
 }
 
 /// A count, however it is spelt: `1000`, `1000.0` or `1e3`.

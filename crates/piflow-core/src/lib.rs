@@ -11,6 +11,7 @@ pub mod record;
 pub mod reuse;
 pub mod scheduler;
 pub mod scope;
+pub mod secret;
 pub mod shell;
 pub mod state;
 pub mod text;

@@ -55,10 +55,10 @@ pub fn resolve(authored: &str, bindings: &Bindings) -> Result<Script, String> {
         script.text += &authored[copied..range.start];
         copied = range.end;
         let is_inert = value.chars().all(|c| c.is_alphanumeric() || " _-+=.,:/@%".contains(c));
-        if is_inert
-            || matches!(token, Token::Run | Token::Workspace)
-            || authored.trim().len() == range.len()
-        {
+        // The user chose these folders, so outside quotes they go in as they are.
+        let is_bare_folder = matches!(token, Token::Run | Token::Workspace)
+            && !matches!(open.last(), Some(Within::Single | Within::Double));
+        if is_inert || is_bare_folder || authored.trim().len() == range.len() {
             script.text += &value;
             continue;
         }

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod doctor;
 pub mod driver;
 pub mod error;
+mod examiner;
 mod files;
 pub mod flow;
 pub mod folder;
@@ -22,6 +23,9 @@ pub mod sync;
 pub mod telegram;
 pub mod telemetry;
 pub mod tools;
-mod variables;
+pub mod variables;
 pub mod views;
 pub mod worktree;
+
+pub use self::examiner::examiner_main;
+pub use self::files::{LARGEST_EXAMINED, LARGEST_SETTINGS, read_at_most};

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
+pub(crate) use piflow_core::secret::is_secret_name;
 use serde_json::Value;
 
 use crate::sync::lock;
@@ -15,9 +16,6 @@ use crate::sync::lock;
 pub(crate) const MASK: &str = "***";
 /// Masking a shorter value would garble ordinary text.
 const SHORTEST: usize = 6;
-const SECRET_ENDINGS: [&str; 8] =
-    ["APIKEY", "CREDENTIAL", "CREDENTIALS", "PASSPHRASE", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
-const SECRET_WORDS: [&str; 6] = ["AUTH", "AUTHORIZATION", "COOKIE", "KEY", "PASS", "PAT"];
 
 /// Clones share their values.
 #[derive(Clone, Default)]
@@ -154,9 +152,10 @@ impl Known {
 
     /// A message may quote only the start of a text, and the `…` may fall inside a secret.
     fn mask_cut_ones(&self, text: &str) -> Option<String> {
-        let (mut masked, mut copied) = (String::new(), 0);
+        let (mut masked, mut copied, mut previous) = (String::new(), 0, 0);
         for (cut, _) in text.match_indices('…') {
-            let start = self.unfinished_from(&text.as_bytes()[..cut], copied);
+            let start = self.unfinished_from(&text.as_bytes()[..cut], previous);
+            previous = cut;
             if cut - start >= SHORTEST {
                 masked.extend([&text[copied..start], MASK]);
                 copied = cut;
@@ -223,14 +222,6 @@ impl<W: Write> Drop for MaskingWriter<W> {
             let _ = self.release(false);
         }
     }
-}
-
-pub(crate) fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let is_secret_word = |word: &str| {
-        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
-    };
-    !name.starts_with("GIT_CONFIG_KEY_") && name.split(['_', '-', '.', ':']).any(is_secret_word)
 }
 
 pub(crate) fn names_a_file(value: &str) -> bool {

@@ -6,7 +6,7 @@ use crate::secrets::{self, Secrets};
 const PUBLIC: [&str; 5] = ["PATH", "USER", "LOGNAME", "LANG", "TZ"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Syntax {
+pub enum Syntax {
     /// `${NAME}` and `${NAME:-default}`. Other programs read `.mcp.json` so, and a bare `$NAME`
     /// there is meant for a shell.
     Braced,
@@ -16,7 +16,7 @@ pub(crate) enum Syntax {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the environment variable {0} is not set")]
-pub(crate) struct Unset(pub String);
+pub struct Unset(pub String);
 
 struct Reference<'a> {
     name: &'a str,
@@ -26,7 +26,7 @@ struct Reference<'a> {
 }
 
 /// Replaces each reference with what `look_up` gives. An inserted value is not scanned again.
-pub(crate) fn expand(
+pub fn expand(
     text: &str,
     syntax: Syntax,
     look_up: &mut dyn FnMut(&str) -> Option<String>,

@@ -25,6 +25,9 @@ pub enum PresetError {
 
 /// The preset in `<home>/agents/<id>.md`, else the built-in one.
 pub fn find(id: &str, home: &Path) -> Result<Preset, PresetError> {
+    if id.contains('/') {
+        return Err(PresetError::Unknown(id.into()));
+    }
     let path = home.join("agents").join(format!("{id}.md"));
     let parsed = match Source::read(&path) {
         Ok(source) => parse(&source.text),

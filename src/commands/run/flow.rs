@@ -246,10 +246,9 @@ impl Followers {
         let context =
             plan.flow.as_ref().map_or(Ok(Map::new()), |flow| flow.admit_payload(emission.payload));
         let id = emission.run_id(name);
-        let mut start = project.runner.start(Arc::new(plan), &id);
+        let mut start = emission.hand_to(project.runner.start(Arc::new(plan), &id));
         start.context =
             context.map_err(|mistakes| format!("`{name}` refuses it: {}", mistakes.join("; ")))?;
-        start.depth = emission.depth;
         let folder = project.runner.folder(&id);
         if !folder.read().is_ok_and(|run| run.is_driven || run.status().is_finished()) {
             project.runner.create(start).map_err(|error| error.to_string())?;

@@ -1,13 +1,11 @@
 //! A step's `when`: a CEL expression over `ctx` and the outputs of earlier steps.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use cel::common::ast::operators::{EQUALS, NOT_EQUALS};
 use cel::common::ast::{EntryExpr, Expr, LiteralValue};
 use cel::{Context, ExecutionError, IdedExpr, Program};
-use serde_json::Value;
-
-use super::Values;
+use serde_json::{Map, Value};
 
 /// The parser and the evaluator recurse, and a condition is a line or two.
 const LONGEST: usize = 1_000;
@@ -19,12 +17,16 @@ const TYPES: [&str; 10] =
 /// A variable and the fields selected from it, such as `["ctx", "depth"]`.
 pub type Path = Vec<String>;
 
+pub struct Condition(Program);
+
 #[derive(Debug, Default)]
 pub struct Reading {
     pub paths: Vec<Path>,
     /// The paths that `==` or `!=` compares with a literal. CEL finds values of different types
     /// unequal, and does not complain.
     pub equalities: Vec<(Path, Value)>,
+    /// It uses a macro such as `all`. Those nest, so its time has no useful bound.
+    pub has_loop: bool,
 }
 
 /// The variable for a step, as `-` would subtract.
@@ -32,48 +34,58 @@ pub fn variable(step: &str) -> String {
     step.replace('-', "_")
 }
 
-/// Parses the expression, and returns all that it reads.
-pub fn read(expression: &str) -> Result<Reading, String> {
-    let program = compile(expression)?;
-    let context = Context::default();
-    let mut walk = Walk { context: &context, bound: Vec::new(), found: Reading::default() };
-    walk.visit(program.expression())?;
-    Ok(walk.found)
-}
-
 pub fn is_type_name(name: &str) -> bool {
     TYPES.contains(&name)
 }
 
-pub fn holds(expression: &str, values: &Values<'_>) -> Result<bool, String> {
-    let mut context = Context::default();
-    context.add_variable_from_value("ctx", to_cel(&values.context.clone().into()));
-    for (step, output) in values.outputs {
-        context
-            .add_variable_from_value(variable(step), HashMap::from([("output", to_cel(output))]));
-    }
-    match compile(expression)?.execute(&context) {
-        Ok(cel::Value::Bool(holds)) => Ok(holds),
-        Ok(other) => Err(format!("it gives a {}, not true or false", other.type_of())),
-        Err(error @ ExecutionError::NoSuchKey(_)) => {
-            Err(format!("{error}; test for what may be absent with `has(…)`"))
+impl Condition {
+    pub fn parse(expression: &str) -> Result<Self, String> {
+        let depths = expression.chars().scan(0_usize, |depth, c| {
+            *depth =
+                (*depth + usize::from("([{".contains(c))).saturating_sub(")]}".contains(c).into());
+            Some(*depth)
+        });
+        if expression.len() > LONGEST || depths.max() > Some(MOST_BRACKETS) {
+            return Err(format!(
+                "it is over {LONGEST} bytes long or {MOST_BRACKETS} brackets deep"
+            ));
         }
-        Err(error) => Err(error.to_string()),
+        Program::compile(expression).map(Self).map_err(|failure| {
+            let first = failure.errors.first();
+            first.map(|it| format!("at character {}: {}", it.pos.1, it.msg)).unwrap_or_default()
+        })
     }
-}
 
-fn compile(expression: &str) -> Result<Program, String> {
-    let depths = expression.chars().scan(0_usize, |depth, c| {
-        *depth = (*depth + usize::from("([{".contains(c))).saturating_sub(")]}".contains(c).into());
-        Some(*depth)
-    });
-    if expression.len() > LONGEST || depths.max() > Some(MOST_BRACKETS) {
-        return Err(format!("it is over {LONGEST} bytes long or {MOST_BRACKETS} brackets deep"));
+    /// All that it reads.
+    pub fn read(&self) -> Result<Reading, String> {
+        let context = Context::default();
+        let mut walk = Walk { context: &context, bound: Vec::new(), found: Reading::default() };
+        walk.visit(self.0.expression())?;
+        Ok(walk.found)
     }
-    Program::compile(expression).map_err(|failure| {
-        let first = failure.errors.first();
-        first.map(|it| format!("at character {}: {}", it.pos.1, it.msg)).unwrap_or_default()
-    })
+
+    pub fn holds(
+        &self,
+        ctx: &Map<String, Value>,
+        outputs: &BTreeMap<&str, &Value>,
+    ) -> Result<bool, String> {
+        let mut context = Context::default();
+        context.add_variable_from_value("ctx", to_cel(&ctx.clone().into()));
+        for (step, output) in outputs {
+            context.add_variable_from_value(
+                variable(step),
+                HashMap::from([("output", to_cel(output))]),
+            );
+        }
+        match self.0.execute(&context) {
+            Ok(cel::Value::Bool(holds)) => Ok(holds),
+            Ok(other) => Err(format!("it gives a {}, not true or false", other.type_of())),
+            Err(error @ ExecutionError::NoSuchKey(_)) => {
+                Err(format!("{error}; test for what may be absent with `has(…)`"))
+            }
+            Err(error) => Err(error.to_string()),
+        }
+    }
 }
 
 /// The library's own conversion makes every count a `uint`, which `count + 1` then refuses.
@@ -127,6 +139,7 @@ impl Walk<'_> {
                 EntryExpr::StructField(it) => self.visit(&it.value),
             }),
             Expr::Comprehension(it) => {
+                self.found.has_loop = true;
                 self.visit(&it.iter_range)?;
                 let outer = self.bound.len();
                 self.bound
@@ -185,7 +198,7 @@ mod tests {
 
     #[test]
     fn what_an_expression_reads_is_found() {
-        let paths = |expression: &str| read(expression).map(|it| it.paths);
+        let paths = |expression: &str| Condition::parse(expression)?.read().map(|it| it.paths);
         let found = paths("has(ctx.a) && list.output.rows.exists(x, x.n > size(other.output))");
         let found: Vec<_> = found.unwrap().iter().map(|path| path.join(".")).collect();
         assert_eq!(found, ["ctx.a", "list.output.rows", "other.output"]);
@@ -197,13 +210,8 @@ mod tests {
     #[test]
     fn whole_numbers_and_fractions_mix() {
         let output = json!({"open": 2, "confidence": 1});
-        let values = Values {
-            context: &serde_json::Map::new(),
-            outputs: &[("count-up", &output)].into(),
-            item: None,
-            ambient: &|_| None,
-        };
-        let holds = |expression| holds(expression, &values);
+        let outputs = [("count-up", &output)].into();
+        let holds = |expression| Condition::parse(expression)?.holds(&Map::new(), &outputs);
         assert_eq!(
             holds("count_up.output.open + 1 == 3 && count_up.output.confidence >= 0.6"),
             Ok(true)

@@ -9,9 +9,10 @@ pub const INTENT_KEY: &str = "intent_id";
 pub const CHAT_KEY: &str = "original_chat_id";
 const PAYLOAD_KEY: &str = "payload";
 const EVENT_KEY: &str = "event";
+const MOST_MISTAKES: usize = 20;
 const ALWAYS_SUPPLIED: [&str; 3] = [INTENT_KEY, CHAT_KEY, "original_message_id"];
 
-/// Every mistake, each naming its key.
+/// The first mistakes, each naming its key.
 type Admitted = Result<Map<String, Value>, Vec<String>>;
 
 impl Flow {
@@ -49,7 +50,11 @@ impl Flow {
                 let wanted = kind.unwrap_or(&ContextType::String);
                 *value = wanted.read(&crate::token::render(value)).unwrap_or(value.take());
             }
+            if let Some(whole) = integer(value).filter(|_| kind == Some(&ContextType::Int)) {
+                *value = whole;
+            }
             match kind {
+                _ if mistakes.len() == MOST_MISTAKES => break,
                 Some(kind) if !kind.admits(value) => {
                     mistakes.push(format!("`{name}` must be {kind}, not {}", brief(value)));
                 }
@@ -149,7 +154,8 @@ impl ContextType {
                 whole.or_else(|| serde_json::from_str(text).ok())?
             }
         };
-        Some(value).filter(|value| self.admits(value))
+        let whole = integer(&value).filter(|_| *self == Self::Int);
+        whole.or(Some(value)).filter(|value| self.admits(value))
     }
 
     pub fn schema(&self) -> Value {
@@ -164,6 +170,12 @@ impl ContextType {
         };
         serde_json::json!({"type": kind})
     }
+}
+
+/// `12.0` and `1e3`, as some languages write whole numbers, where they are exact.
+fn integer(value: &Value) -> Option<Value> {
+    let is_exact = |number: &f64| number.fract() == 0.0 && number.abs() < 2_f64.powi(53);
+    value.as_f64().filter(is_exact).map(|number| (number as i64).into())
 }
 
 impl std::fmt::Display for ContextType {

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::json::{brief, dotted};
+use crate::json::{brief, dotted, size};
 use crate::token::{is_key, placeholders, render, substitute};
 
 /// Tokens start with these, so no step can be called so.
 pub const RESERVED_NAMES: [&str; 6] = ["ctx", "env", "item", "utc_now", "date", "user_tz"];
 const MOST_FIELDS_LISTED: usize = 20;
+/// Bytes, in the arguments of one call.
+const MOST_INSERTED: usize = 64 << 20;
 
 /// A `path` is dotted, and empty for the whole value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,18 +72,27 @@ pub fn whole_token(text: &str) -> Option<&str> {
 impl<'a> Values<'a> {
     /// Absent when the value is the token of an optional context key that was not given.
     pub fn resolve(&self, authored: &Value) -> Result<Option<Value>, String> {
+        self.fill(authored, &mut 0)
+    }
+
+    /// `inserted` counts the bytes that tokens have stood for so far.
+    fn fill(&self, authored: &Value, inserted: &mut usize) -> Result<Option<Value>, String> {
         Ok(Some(match authored {
             Value::String(text) => match whole_token(text) {
-                Some(name) => return Ok(self.look_up(name)?.map(Cow::into_owned)),
-                None => substitute(text, |name| self.text(name).map(|it| Some(it.into())))?.into(),
+                Some(name) => return Ok(self.insert(name, inserted)?.map(Cow::into_owned)),
+                None => {
+                    substitute(text, |name| self.text(name, inserted).map(|it| Some(it.into())))?
+                        .into()
+                }
             },
             Value::Array(items) => {
-                let resolved = items.iter().filter_map(|item| self.resolve(item).transpose());
+                let resolved =
+                    items.iter().filter_map(|item| self.fill(item, inserted).transpose());
                 resolved.collect::<Result<_, _>>()?
             }
             Value::Object(fields) => {
                 let field = |(key, value): (&String, _)| {
-                    Some(self.resolve(value).transpose()?.map(|value| (key.clone(), value)))
+                    Some(self.fill(value, inserted).transpose()?.map(|value| (key.clone(), value)))
                 };
                 Value::Object(fields.iter().filter_map(field).collect::<Result<_, _>>()?)
             }
@@ -89,9 +100,21 @@ impl<'a> Values<'a> {
         }))
     }
 
-    fn text(&self, name: &str) -> Result<String, String> {
+    fn text(&self, name: &str, inserted: &mut usize) -> Result<String, String> {
         let absent = || format!("`{{{{{name}}}}}` is inside text, and that key was not given");
-        Ok(render(&*self.look_up(name)?.ok_or_else(absent)?).into_owned())
+        Ok(render(&*self.insert(name, inserted)?.ok_or_else(absent)?).into_owned())
+    }
+
+    fn insert(&self, name: &str, inserted: &mut usize) -> Result<Option<Cow<'a, Value>>, String> {
+        let value = self.look_up(name)?;
+        *inserted += size(&value);
+        if *inserted > MOST_INSERTED {
+            let limit = MOST_INSERTED >> 20;
+            return Err(format!(
+                "with `{{{{{name}}}}}`, its tokens stand for more than {limit} MiB"
+            ));
+        }
+        Ok(value)
     }
 
     fn look_up(&self, name: &str) -> Result<Option<Cow<'a, Value>>, String> {

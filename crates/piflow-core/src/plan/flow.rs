@@ -35,7 +35,8 @@ pub struct Flow {
     pub timezone: Option<String>,
     /// Time spent parked does not count.
     pub max_runtime_ms: Option<u64>,
-    /// The environment variables that it quotes, those of its sub-flows included.
+    /// The environment variables that it quotes, those of its sub-flows included. A run adds those
+    /// of the flow that started it.
     pub env: BTreeSet<String>,
     /// The plans of the tools that run as a child run, by address.
     pub children: BTreeMap<String, Arc<Plan>>,

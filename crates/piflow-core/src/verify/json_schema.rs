@@ -8,26 +8,44 @@ use crate::text::shorten;
 const MOST_VIOLATIONS: usize = 20;
 /// The library gathers every violation at once, so of a larger value only the first is sought.
 const LARGEST_LISTED: usize = 256 << 10;
+/// The library's time for a chain of them is quadratic.
+const MOST_REFERENCES: usize = 10_000;
+const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
+/// These backtrack, or validate a value more than once.
+const COSTLY: [&str; 4] =
+    ["pattern", "patternProperties", "unevaluatedItems", "unevaluatedProperties"];
 
 /// Draft 2020-12, unless its `$schema` names another.
 #[derive(Debug)]
-pub struct Schema(jsonschema::Validator);
+pub struct Schema {
+    validator: jsonschema::Validator,
+    source: Value,
+}
 
 impl Schema {
     pub fn new(schema: &Value) -> Result<Self, String> {
-        jsonschema::options().offline().build(schema).map(Self).map_err(|error| describe(&error))
+        if count_keys(schema, &REFERENCES) > MOST_REFERENCES {
+            return Err(format!("it has more than {MOST_REFERENCES} references"));
+        }
+        let validator =
+            jsonschema::options().offline().build(schema).map_err(|it| describe(&it))?;
+        Ok(Self { validator, source: schema.clone() })
+    }
+
+    pub fn source(&self) -> &Value {
+        &self.source
     }
 
     /// The first violations, each with its place in the value. Empty when the value fits.
     pub fn violations(&self, value: &Value) -> Vec<String> {
-        match self.0.validate(value) {
+        match self.validator.validate(value) {
             Ok(()) => return Vec::new(),
-            Err(first) if value.to_string().len() > LARGEST_LISTED => {
+            Err(first) if json::size(value) > LARGEST_LISTED => {
                 return vec![describe(&first)];
             }
             Err(_) => {}
         }
-        let mut errors = self.0.iter_errors(value);
+        let mut errors = self.validator.iter_errors(value);
         let first = errors.by_ref().take(MOST_VIOLATIONS);
         let mut violations: Vec<_> = first.map(|error| describe(&error)).collect();
         match errors.count() {
@@ -35,6 +53,22 @@ impl Schema {
             more => violations.push(format!("and {more} more")),
         }
         violations
+    }
+}
+
+/// False only if each part of the schema looks at each part of a value at most once.
+pub fn may_explode(schema: &Value) -> bool {
+    count_keys(schema, &REFERENCES) + count_keys(schema, &COSTLY) > 0
+}
+
+fn count_keys(value: &Value, keys: &[&str]) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(|item| count_keys(item, keys)).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| usize::from(keys.contains(&key.as_str())) + count_keys(field, keys))
+            .sum(),
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => 0,
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use super::builtin::own_tool;
 use super::programs::items;
 use super::{Call, SUBMIT_TOOL};
+use crate::examiner;
 use crate::tools::ToolDefinition;
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -24,8 +25,8 @@ pub fn definitions(call: &Call, own: &[String]) -> Vec<ToolDefinition> {
 
 /// What `submit_result` tells the model, when it accepts a result and when it does not.
 pub fn submit(parameters: &Value, arguments: &Value) -> Result<String, String> {
-    let faults =
-        Schema::new(parameters).map_or_else(|fault| vec![fault], |it| it.violations(arguments));
+    let faults = Schema::new(parameters)
+        .map_or_else(|fault| vec![fault], |it| examiner::violations(&it, arguments, None));
     match faults.as_slice() {
         [] => Ok("Recorded. Your task is over; call no more tools.".into()),
         faults => Err(format!("Not recorded. Mend and call again:\n{}", faults.join("\n"))),

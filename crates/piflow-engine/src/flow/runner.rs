@@ -62,6 +62,20 @@ pub struct Start {
     pub parent: Option<String>,
 }
 
+impl Start {
+    /// What `source` hands over may hold its variables, so the new run has to mask those too,
+    /// whichever process drives or shows it.
+    pub(super) fn fed_by(mut self, source: &Plan) -> Self {
+        if let Some(source) = source.flow.as_ref().filter(|it| !it.env.is_empty())
+            && self.plan.flow.is_some()
+            && let Some(own) = &mut Arc::make_mut(&mut self.plan).flow
+        {
+            Arc::make_mut(own).env.extend(source.env.iter().cloned());
+        }
+        self
+    }
+}
+
 impl Setup {
     /// For this process, without listeners.
     pub fn of(workspace: &Path) -> Result<Self> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use piflow_core::json;
 use serde_json::{Map, Value};
 
 use crate::process::StopSignal;
@@ -90,7 +91,7 @@ impl Output {
     /// The result as data: the structured part, else the text, parsed if it is JSON.
     pub fn into_value(self) -> Value {
         let Self { text, structured } = self;
-        structured.unwrap_or_else(|| serde_json::from_str(&text).unwrap_or(Value::String(text)))
+        structured.unwrap_or_else(|| json::parse(text.as_bytes()).unwrap_or(Value::String(text)))
     }
 
     /// The result for a reader: the text, else the structured part as JSON.

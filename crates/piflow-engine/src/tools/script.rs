@@ -11,8 +11,8 @@ use serde_json::{Map, Value, json};
 use super::call::{Limit, MAX_RESULT_BYTES, Outcome, Output, named_arguments};
 use super::{Host, Tail};
 use crate::files::{LARGEST_SETTINGS, read_at_most};
-use crate::jail;
 use crate::process::{Exit, Flow, Launch, Stream};
+use crate::{examiner, jail};
 
 const MANIFEST: &str = "tool.json";
 const FOLDER_TOKEN: &str = "{{toolDir}}";
@@ -145,7 +145,7 @@ impl Script {
             args.extend(flags(&arguments, self.parameters["properties"].get(SUBCOMMAND).is_some()));
         }
         let arguments = Value::Object(arguments);
-        let violations = self.schema.violations(&arguments);
+        let violations = examiner::violations(&self.schema, &arguments, Some(limit.deadline));
         if !violations.is_empty() {
             return Err(format!("wrong arguments for {}: {}", self.name, violations.join("; ")));
         }

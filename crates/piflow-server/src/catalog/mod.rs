@@ -99,7 +99,7 @@ impl Catalog {
         };
         for error in flows.iter().chain(&workflows).filter(|it| !known(it)).flat_map(Source::errors)
         {
-            (self.log)(&format!("error: {}", sources::one_line(error)));
+            (self.log)(&format!("error: {error}"));
         }
         for broken in workflows.iter_mut().filter(|it| it.plan.is_none()) {
             broken.plan = before.workflow(&broken.name).ok().and_then(|it| it.plan.clone());

@@ -117,17 +117,8 @@ impl Source {
     }
 
     fn refusal(&self) -> Error {
-        let cause = self.errors().next().map(one_line).unwrap_or_default();
+        let cause = self.errors().next().map(Diagnostic::to_string).unwrap_or_default();
         let error = Kind::Invalid.because(format!("`{}` does not load: {cause}", self.name));
         error.with("diagnostics", &self.diagnostics)
     }
-}
-
-/// `file:line:column: message; help`.
-pub fn one_line(diagnostic: &Diagnostic) -> String {
-    let Diagnostic { location, message, help, .. } = diagnostic;
-    let place: String =
-        location.line.iter().chain(&location.column).map(|it| format!(":{it}")).collect();
-    let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
-    format!("{}{place}: {message}{help}", location.file.display())
 }

@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use piflow_engine::folder::places;
 use piflow_engine::telegram::setting;
+use piflow_engine::{LARGEST_SETTINGS, read_at_most};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -60,7 +61,7 @@ fn read_or_create(file: &Path) -> io::Result<String> {
     if fs::metadata(file)?.mode() & 0o077 != 0 {
         return Err(io::Error::other("others can read it; delete it to get a new one"));
     }
-    let bytes = fs::read(file)?;
+    let bytes = read_at_most(file, LARGEST_SETTINGS)?;
     match piflow_core::text::decode(&bytes).map_err(io::Error::other)?.trim() {
         "" => Err(io::Error::other("it is empty; delete it to get a new one")),
         secret => Ok(secret.into()),

@@ -99,8 +99,8 @@ impl Desk {
             piflow_spec::flow::compile_text(&label, text, &options, &runner.catalog(true));
         let Some(plan) = compiled.plan else {
             let errors = compiled.diagnostics.iter().filter(|it| it.level == Level::Error);
-            let lines = errors
-                .map(|it| sources::one_line(it).replace(&format!("{}:", label.display()), "line "));
+            let lines =
+                errors.map(|it| it.to_string().replace(&format!("{}:", label.display()), "line "));
             return Err(format!(
                 "That flow does not load:\n{}",
                 lines.collect::<Vec<_>>().join("\n")

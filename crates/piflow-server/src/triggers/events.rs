@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use piflow_core::plan::Trigger;
-use piflow_engine::flow::{Emission, Listeners, Start};
+use piflow_engine::flow::{Emission, Listeners};
 
 use crate::Kind;
 use crate::queue::{Origin, Queue, order};
@@ -29,7 +29,7 @@ impl Listeners for Events {
             let accepted = queue.accept(Origin::Event, Some(&format!("event {id}")), || {
                 let start =
                     order::of_flow(&queue, plan, &id, |it| it.admit_payload(emission.payload))?;
-                Ok(Start { depth: emission.depth, ..start })
+                Ok(emission.hand_to(start))
             });
             match accepted {
                 Ok(_) => {}

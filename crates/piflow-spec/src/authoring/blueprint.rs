@@ -3,15 +3,17 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
+use std::fs;
 use std::path::Path;
-use std::{fs, io};
 
+use piflow_core::json;
 use piflow_core::token::{placeholders, render, substitute};
-use piflow_core::{json, text};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Draft, flag};
+use crate::diagnostic::Diagnostics;
+use crate::source::{Document, ReadError, Source};
 
 const BUILT_IN: [(&str, &str); 5] = [
     ("candidate-fusion-refine", include_str!("blueprints/candidate-fusion-refine.yaml")),
@@ -61,20 +63,22 @@ impl Blueprint {
     pub fn load(id: &str, home: &Path) -> Result<Option<Self>, String> {
         let path = home.join("blueprints").join(format!("{id}.yaml"));
         let in_file = |cause: &dyn ToString| format!("{}: {}", path.display(), cause.to_string());
-        let source = match fs::read(&path) {
-            Ok(bytes) => text::decode(&bytes).map_err(|cause| in_file(&cause))?.into_owned(),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let Some((_, source)) = BUILT_IN.iter().find(|it| it.0 == id) else {
-                    return Ok(None);
-                };
-                source.to_string()
+        let read = match (Source::read(&path), BUILT_IN.iter().find(|it| it.0 == id)) {
+            (Err(ReadError::Missing), Some((_, text))) => {
+                Source::from_bytes(&path, text.as_bytes())
             }
-            Err(error) => return Err(in_file(&error)),
+            (Err(ReadError::Missing), None) => return Ok(None),
+            (read, _) => read,
         };
-        let options = serde_saphyr::options! { strict_booleans: true };
-        let recipe =
-            serde_saphyr::from_str_with_options(&source, options).map_err(|it| in_file(&it))?;
-        Ok(Some(Self { source, recipe }))
+        let source = read.map_err(|error| in_file(&error))?;
+        let mut diagnostics = Diagnostics::default();
+        let document = Document::parse(source.clone(), &mut diagnostics);
+        if let Some(mistake) = diagnostics.finish().0.first() {
+            return Err(mistake.to_string());
+        }
+        let value = document.map(|it| it.tree.to_value()).unwrap_or_default();
+        let recipe = serde_json::from_value(value).map_err(|error| in_file(&error))?;
+        Ok(Some(Self { source: source.text.clone(), recipe }))
     }
 
     pub fn description(&self) -> &str {

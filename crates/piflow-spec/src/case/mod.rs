@@ -3,6 +3,7 @@
 
 mod file;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -79,22 +80,22 @@ impl Case {
     /// Reports each name that the workflow does not have.
     pub fn check_against(&self, plan: &Plan, diagnostics: &mut Diagnostics) {
         let root = self.document.root();
-        let ids = |wanted: fn(&Node) -> bool| -> Vec<&str> {
+        let ids = |wanted: fn(&Node) -> bool| -> BTreeSet<&str> {
             plan.nodes.iter().filter(|node| wanted(node)).map(|node| node.id.as_str()).collect()
         };
         let graph = piflow_core::record::Graph::of(plan);
         let questions = graph.0.iter().filter_map(|vertex| vertex.question.as_ref());
-        let mut askers: Vec<_> = questions.map(|question| question.asked_as.as_str()).collect();
+        let mut askers: BTreeSet<_> =
+            questions.map(|question| question.asked_as.as_str()).collect();
         askers.extend(ids(|node| node.call().is_some_and(|call| call.tool == Tool::Review)));
-        askers.dedup();
         let loops = ids(|node| node.call().is_some_and(|call| call.for_each.is_some()));
-        let mut check = |at: Cursor, names: Vec<&String>, known: Vec<&str>, what: &str| {
+        let mut check = |at: Cursor, names: Vec<&String>, known: BTreeSet<&str>, what: &str| {
             let is_item = |name: &str| {
                 name.rsplit_once('.').is_some_and(|(step, item)| {
-                    item.parse::<u32>().is_ok() && loops.contains(&step) && known.contains(&step)
+                    item.parse::<u32>().is_ok() && loops.contains(step) && known.contains(step)
                 })
             };
-            for name in names.into_iter().filter(|it| !known.contains(&it.as_str()) && !is_item(it))
+            for name in names.into_iter().filter(|it| !known.contains(it.as_str()) && !is_item(it))
             {
                 let message = format!("`{name}` is not {what}");
                 diagnostics.report(Code::UnknownNode, at.name(name), message).suggest(name, &known);
@@ -106,10 +107,11 @@ impl Case {
         check(root.key("results"), results.keys().collect(), workers, what);
         check(root.key("answers"), answers.keys().collect(), askers, "a node that asks a question");
         let nodes = root.key("expect").key("nodes");
-        for name in expect.nodes.keys().filter(|name| plan.node(name).is_none()) {
+        let known = ids(|_| true);
+        for name in expect.nodes.keys().filter(|name| !known.contains(name.as_str())) {
             diagnostics
                 .report(Code::UnknownNode, nodes.name(name), format!("`{name}` is not a node"))
-                .suggest(name, ids(|_| true));
+                .suggest(name, &known);
         }
     }
 

@@ -40,6 +40,17 @@ pub struct Diagnostics {
 /// the search for a suggestion runs a bounded number of times.
 pub struct Reported<'a>(Option<&'a mut Diagnostic>);
 
+/// `file:line:column: message; help`.
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { location, message, help, .. } = self;
+        write!(f, "{}", location.file.display())?;
+        location.line.iter().chain(&location.column).try_for_each(|it| write!(f, ":{it}"))?;
+        write!(f, ": {message}")?;
+        help.iter().try_for_each(|help| write!(f, "; {help}"))
+    }
+}
+
 impl Diagnostics {
     pub fn report(
         &mut self,

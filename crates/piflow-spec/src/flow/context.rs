@@ -9,6 +9,8 @@ use crate::diagnostic::{Code, Diagnostics};
 use crate::source::Cursor;
 
 const TYPES: [&str; 7] = ["string", "int", "number", "bool", "list", "object", "enum[a,b]"];
+/// A key is looked up by going through them.
+const MOST_KEYS: usize = 1_000;
 
 pub(super) fn fields(
     spec: &FlowSpec,
@@ -19,6 +21,12 @@ pub(super) fn fields(
     for (field, at) in
         at.key("context_schema").zip(spec.context_schema.as_deref().unwrap_or_default())
     {
+        if fields.len() == MOST_KEYS {
+            diagnostics
+                .report(Code::Limit, at, format!("there are more than {MOST_KEYS} context keys"))
+                .help("group them in a key of type `object`");
+            break;
+        }
         let name = &*field.name;
         if !is_key(name) {
             diagnostics

@@ -140,7 +140,7 @@ impl<'a> Compiler<'a> {
         self.callers.push(name.clone());
         let nodes = steps::lower(&spec, at, written_steps == spec.steps.len(), &mut flow, self);
         self.callers.pop();
-        Some(Plan {
+        let plan = Plan {
             id: name.clone(),
             name,
             description: spec.description.unwrap_or_default().trim().into(),
@@ -149,7 +149,8 @@ impl<'a> Compiler<'a> {
             nodes,
             flow: Some(Arc::new(flow)),
             ..Plan::default()
-        })
+        };
+        self.fits(&plan, at.key("steps")).then_some(plan)
     }
 
     fn check_name(&mut self, name: &str, what: &str, at: Cursor<'_>) {

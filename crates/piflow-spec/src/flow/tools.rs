@@ -26,9 +26,15 @@ pub(super) struct Resolved {
     pub child: Option<Arc<Plan>>,
     /// What the allowlist of a caller must have too.
     pub inner_tools: BTreeSet<String>,
-    /// How many flows deep it goes, and how many nodes all its plans have.
+    /// How many flows deep it goes.
     depth: u32,
+    weight: Weight,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Weight {
     nodes: usize,
+    bytes: usize,
 }
 
 /// The template of each workflow in the project, by name.
@@ -89,16 +95,23 @@ pub fn flow_signature(plan: &Plan) -> Signature {
     }
 }
 
+impl Weight {
+    /// Without the plans that it calls.
+    fn of(plan: &Plan) -> Self {
+        let source = plan.flow.as_ref().map_or(0, |flow| flow.source.len());
+        Self { nodes: plan.nodes.len(), bytes: source + piflow_core::json::size(&plan.nodes) }
+    }
+}
+
 impl Resolved {
     fn new(tool: Tool, signature: Signature, child: Option<Plan>) -> Self {
-        let nodes = child.as_ref().map_or(0, |plan| plan.nodes.len());
         Self {
             tool,
             signature,
+            weight: child.as_ref().map(Weight::of).unwrap_or_default(),
             child: child.map(Arc::new),
             inner_tools: BTreeSet::new(),
             depth: 0,
-            nodes,
         }
     }
 }
@@ -239,11 +252,8 @@ impl Compiler<'_> {
             self.refuse_name(format!("`{FLOWS_FOLDER}/` has no flow `{name}`"), name, names, at);
             return None;
         };
-        let too_much = |compiler: &mut Self| {
-            let message = format!(
-                "`{name}` leads more than {FLOW_DEPTH} flows deep, or to over {} nodes",
-                limits::NODES
-            );
+        let too_deep = |compiler: &mut Self| {
+            let message = format!("`{name}` leads more than {FLOW_DEPTH} flows deep");
             compiler
                 .diagnostics
                 .report(Code::Limit, at, message)
@@ -251,25 +261,45 @@ impl Compiler<'_> {
             None
         };
         if self.callers.len() > FLOW_DEPTH as usize {
-            return too_much(self);
+            return too_deep(self);
         }
         let document = self.read(&file)?;
         let plan = self.build(document)?;
         let used: BTreeSet<_> =
             plan.nodes.iter().filter_map(|node| Some(node.call()?.address.clone())).collect();
-        let mut resolved = Resolved::new(Tool::Flow, flow_signature(&plan), Some(plan));
+        let (weight, signature) = (self.weigh(&plan), flow_signature(&plan));
+        let mut resolved = Resolved { weight, ..Resolved::new(Tool::Flow, signature, Some(plan)) };
         for inner in used.iter().filter_map(|address| self.tools.get(address)?.as_ref()) {
             resolved.inner_tools.extend(inner.inner_tools.iter().cloned());
             resolved.depth = resolved.depth.max(inner.depth);
-            resolved.nodes += inner.nodes;
         }
         resolved.inner_tools.extend(used);
         resolved.depth += 1;
-        if resolved.depth > FLOW_DEPTH || resolved.nodes > limits::NODES {
-            too_much(self)
-        } else {
-            Some(resolved)
+        if resolved.depth > FLOW_DEPTH { too_deep(self) } else { Some(resolved) }
+    }
+
+    /// A flow's plan holds a copy of each plan that it calls, and each of those holds its own.
+    fn weigh(&self, plan: &Plan) -> Weight {
+        let addresses = plan.flow.iter().flat_map(|flow| flow.children.keys());
+        let called =
+            addresses.filter_map(|address| Some(self.tools.get(address)?.as_ref()?.weight));
+        called.fold(Weight::of(plan), |sum, it| Weight {
+            nodes: sum.nodes + it.nodes,
+            bytes: sum.bytes + it.bytes,
+        })
+    }
+
+    /// Reports a flow that is too large.
+    pub(super) fn fits(&mut self, plan: &Plan, at: Cursor<'_>) -> bool {
+        let Weight { nodes, bytes } = self.weigh(plan);
+        let fits = nodes <= limits::NODES && bytes <= limits::PLAN_BYTES;
+        if !fits {
+            let (nodes, size) = (limits::NODES, limits::PLAN_BYTES >> 20);
+            let message =
+                format!("with all that it calls, the flow has over {nodes} nodes or {size} MiB");
+            self.diagnostics.report(Code::Limit, at, message).help("split it, or use `for_each`");
         }
+        fits
     }
 
     fn refuse_name<S: AsRef<str>>(

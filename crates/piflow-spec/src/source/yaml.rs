@@ -83,8 +83,7 @@ impl Mistake {
 
 impl<'t, I: Iterator<Item = Step<'t>>> Builder<'_, I> {
     fn document(&mut self) -> Result<Tree, Mistake> {
-        let empty =
-            || Mistake::new(Code::Syntax, 0..0, "the file is empty", "start it with `flow:`");
+        let empty = || Mistake::new(Code::Syntax, 0..0, "the file is empty", "write its content");
         let tree = self.value(0)?.ok_or_else(empty)?;
         match self.value(0)? {
             None | Some(Tree { content: Content::Null, .. }) => Ok(tree),

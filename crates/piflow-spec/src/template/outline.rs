@@ -63,9 +63,12 @@ impl Outline {
     pub fn staleness(&self, template: &Path) -> Option<Diagnostic> {
         let path = template.join(OUTLINE_FILE);
         // Read directly: a large template's outline is bigger than any source file may be.
-        let written = match std::fs::read(&path) {
+        let written = match path.metadata() {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
-            read => read.ok().and_then(|bytes| json::parse(&bytes).ok()),
+            Ok(found) if found.len() <= crate::limits::PLAN_BYTES as u64 => {
+                std::fs::read(&path).ok().and_then(|bytes| json::parse(&bytes).ok())
+            }
+            Ok(_) | Err(_) => None,
         };
         if written == serde_json::to_value(self).ok() {
             return None;

@@ -46,6 +46,12 @@ impl Pattern {
     }
 }
 
+/// False only if a search takes linear time: there is no look-around, back-reference or `\B`.
+pub fn may_backtrack(js: &str) -> bool {
+    js.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'B' | b'k' | b'1'..=b'9']))
+        || js.split("(?").skip(1).any(|group| !group.starts_with(':'))
+}
+
 fn build(source: &str, steps: usize) -> Result<Regex, String> {
     RegexBuilder::new(source).backtrack_limit(steps).build().map_err(|error| match error {
         // The position would be one in the translation.

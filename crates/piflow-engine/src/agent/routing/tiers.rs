@@ -8,6 +8,8 @@ use piflow_core::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::files::{LARGEST_SETTINGS, read_at_most};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tiers {
@@ -40,7 +42,8 @@ impl Tiers {
     /// A missing file reads as no tiers.
     pub fn read(piflow_home: &Path) -> Result<Self, TiersError> {
         let path = Self::path(piflow_home);
-        let read = || Ok(serde_json::from_value(json::parse(&std::fs::read(&path)?)?)?);
+        let read =
+            || Ok(serde_json::from_value(json::parse(&read_at_most(&path, LARGEST_SETTINGS)?)?)?);
         match read() {
             Ok(tiers) => Ok(tiers),
             Err(error) if io::Error::kind(&error) == io::ErrorKind::NotFound => Ok(Self::default()),

@@ -2,7 +2,6 @@
 
 mod command;
 pub(super) mod converse;
-mod patience;
 mod prompt;
 mod publish;
 pub(super) mod seed;

@@ -1,9 +1,7 @@
 //! Looking at what the work left: artifacts, schema, sentinel, checks, the return and its verdict.
 
-use std::sync::Arc;
-
 use piflow_core::json_schema::Schema;
-use piflow_core::plan::{Check, Consequence, Severity, StepBody, Test, VerdictRule};
+use piflow_core::plan::{Check, Consequence, Severity, StepBody, VerdictRule};
 use piflow_core::record::{
     Artifact, AttemptKind, CheckResult, Files, SchemaViolation, entries_within,
 };
@@ -14,6 +12,7 @@ use serde_json::Value;
 
 use super::Trial;
 use crate::attempt::reach::Access;
+use crate::examiner;
 use crate::files::stat;
 
 /// How much of a verdict the next round is shown.
@@ -91,15 +90,8 @@ impl Trial<'_> {
         };
         let schema =
             check.schema_path().map(|it| self.reach.read_json(&self.bound.schema_path(it)));
-        let (test, content, schema) =
-            (check.test.clone(), self.reach.read(path)?, schema.transpose()?);
-        let evaluate = move || check::evaluate(&test, content.as_deref(), schema.as_ref());
-        match check.test {
-            Test::RegexPresent(_) | Test::RegexAbsent(_) | Test::JsonSchema(_) => {
-                self.with_patience(evaluate)
-            }
-            _ => evaluate(),
-        }
+        let content = self.reach.read(path)?;
+        examiner::check(&check.test, content.as_deref(), schema.transpose()?, self.deadline)
     }
 
     /// Its size, or why it does not count.
@@ -146,14 +138,13 @@ impl Trial<'_> {
 
     fn apply_schema(&mut self, artifacts: &[String]) {
         let Some(text) = &self.bound.node.contract.schema else { return };
-        let schema = self
-            .reach
-            .read_json(&self.bound.schema_path(text))
-            .and_then(|it| Schema::new(&it))
-            .map(Arc::new);
+        let schema =
+            self.reach.read_json(&self.bound.schema_path(text)).and_then(|it| Schema::new(&it));
         for path in artifacts {
             let errors = match (&schema, self.reach.read_json(path)) {
-                (Ok(schema), Ok(value)) => self.violations(Arc::clone(schema), value),
+                (Ok(schema), Ok(value)) => {
+                    examiner::violations(schema, &value, Some(self.deadline))
+                }
                 (Err(cause), _) => vec![format!("the schema is unusable: {cause}")],
                 (_, Err(cause)) => vec![cause],
             };
@@ -164,10 +155,6 @@ impl Trial<'_> {
                     .push(SchemaViolation { path: self.bound.run.key(path), errors });
             }
         }
-    }
-
-    fn violations(&self, schema: Arc<Schema>, value: Value) -> Vec<String> {
-        self.with_patience(move || Ok(schema.violations(&value))).unwrap_or_else(|why| vec![why])
     }
 
     fn check_sentinel(&self, path: &str) -> Option<CheckResult> {
@@ -199,7 +186,7 @@ impl Trial<'_> {
         if let Some(schema) = &node.contract.return_schema {
             self.attempt.return_schema_invalid = Schema::new(schema).map_or_else(
                 |cause| vec![cause],
-                |it| self.violations(it.into(), returned.clone()),
+                |it| examiner::violations(&it, returned, Some(self.deadline)),
             );
         }
     }

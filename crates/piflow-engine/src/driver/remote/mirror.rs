@@ -194,7 +194,15 @@ impl<'a> Mirror<'a> {
             Entry::Draft(line) => Outbox::open(run.settings.roots.workspace.as_ref())?.post(&line),
             Entry::Emitted { run: emitter, started_at, step, event, payload, depth } => {
                 let (step, event, payload) = (&*step, &*event, &payload);
-                let emission = Emission { run: &emitter, started_at, step, event, payload, depth };
+                let emission = Emission {
+                    plan: &run.plan,
+                    run: &emitter,
+                    started_at,
+                    step,
+                    event,
+                    payload,
+                    depth,
+                };
                 let emitted = run.runner.as_ref().map_or(Ok(()), |runner| runner.emit(&emission));
                 emitted.map_err(|cause| {
                     EngineError::NotReady(vec![format!("`{event}` could not be emitted: {cause}")])

@@ -294,7 +294,7 @@ impl Spool {
 
 impl Listeners for Spool {
     fn emit(&self, emission: &Emission<'_>) -> Result<(), String> {
-        let Emission { run, started_at, step, event, payload, depth } = *emission;
+        let Emission { run, started_at, step, event, payload, depth, .. } = *emission;
         let (run, step, event, payload) = (run.into(), step.into(), event.into(), payload.clone());
         lock(&self.emitted).push(Entry::Emitted { run, started_at, step, event, payload, depth });
         Ok(())

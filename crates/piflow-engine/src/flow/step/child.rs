@@ -121,7 +121,7 @@ impl Item<'_> {
             ..start.settings
         };
         (start.depth, start.parent) = (session.pinned.depth, Some(parent.run.clone()));
-        start
+        start.fed_by(&self.step.run.plan)
     }
 
     fn drive_child(&self, claim: Claim) -> Advanced {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jiff::tz::TimeZone;
-use piflow_core::flow::{Ambient, Values, condition};
+use piflow_core::flow::{Ambient, Values};
 use piflow_core::plan::{Call, FLOW_DEPTH, ForEach, OnError};
 use piflow_core::record::{
     Attempt, AttemptKind, CallEnd, CallEvent, Event, FailureClass, Millis, NodeIx, Verdict,
@@ -28,11 +28,11 @@ use serde_json::{Value, json};
 use self::call::{Item, Standing};
 use super::report::ending_name;
 use super::{Emission, Session};
-use crate::clock;
 use crate::driver::Run;
 use crate::error::Result;
 use crate::process::StopSignal;
 use crate::sync::lock;
+use crate::{clock, examiner};
 
 const MOST_ITEMS: usize = 10_000;
 const MOST_ISSUES: usize = 20;
@@ -116,7 +116,8 @@ fn refusal(issue: String) -> Conclusion {
 impl Step<'_> {
     fn conduct(&self) -> Result<Conclusion> {
         if let Some(when) = &self.call.when {
-            match self.with_values(None, |values| condition::holds(when, values)) {
+            let deadline = Item::new(self, 0, None).limit().deadline;
+            match self.with_values(None, |values| examiner::holds(when, values, deadline)) {
                 Ok(true) => {}
                 Ok(false) => return Ok(Conclusion::Skipped(format!("`{}` is false", when.trim()))),
                 Err(cause) => return Ok(refusal(format!("`when` cannot be decided: {cause}"))),
@@ -240,6 +241,7 @@ impl Step<'_> {
         self.run.book.flush()?;
         let started_at = self.run.book.read(|state| state.history.started_at.unwrap_or_default());
         let emission = Emission {
+            plan: &self.run.plan,
             run: &self.run.settings.run,
             started_at,
             step: self.id,

@@ -1,11 +1,12 @@
-//! Steps to nodes: their tools, what their tokens and conditions quote, and their order.
+//! Steps to nodes: their tools, their calls, and their order.
+
+mod quotes;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use piflow_core::flow::{Ambient, RESERVED_NAMES, Reference, condition, whole_token};
+use piflow_core::flow::{RESERVED_NAMES, condition, whole_token};
 use piflow_core::plan::{Call, DEFAULT_TIMEOUT_MS, Edge, Flow, ForEach, Node, Tool, Work};
-use piflow_core::token::placeholders;
 use serde_json::{Value, json};
 
 use super::authoring::{FlowSpec, StepSpec};
@@ -13,9 +14,6 @@ use super::tools::Resolved;
 use super::{Compiler, order, schemas};
 use crate::diagnostic::Code;
 use crate::source::{Cursor, Place};
-
-const TOKENS: &str =
-    "a token is `ctx.KEY`, `STEP.output`, `item`, `env.NAME`, `utc_now`, `date` or `user_tz`";
 
 struct Steps<'a, 'c> {
     specs: Vec<(&'a StepSpec, Cursor<'a>)>,
@@ -171,136 +169,6 @@ impl<'a> Steps<'a, '_> {
         Some(ForEach { items, max_concurrent: step.max_concurrent.unwrap_or(1) as usize })
     }
 
-    fn check_tokens(&mut self, position: usize, at: Cursor<'_>, has_item: bool) {
-        at.children().for_each(|(_, inner)| self.check_tokens(position, inner, has_item));
-        let text = at.text().unwrap_or_default();
-        if let Some(token) = unclosed_token(text) {
-            self.compiler
-                .diagnostics
-                .report(Code::UnknownToken, at.within(token), format!("`{token}` is not closed"))
-                .help("end it with `}}`");
-        }
-        for (range, name) in placeholders(text) {
-            let place = at.within(&text[range]);
-            match Reference::parse(name) {
-                Some(Reference::Context { key, path }) => self.check_context(key, path, &place),
-                Some(Reference::Output { step, path }) => {
-                    self.check_output(position, step, path, place)
-                }
-                Some(Reference::Ambient(Ambient::Env(name))) => {
-                    self.flow.env.insert(name.into());
-                }
-                Some(Reference::Ambient(_)) => {}
-                Some(Reference::Item { .. }) if has_item => {}
-                Some(Reference::Item { .. }) => {
-                    let message =
-                        "`{{item}}` has a value only in the `args` of a step with `for_each`";
-                    self.compiler
-                        .diagnostics
-                        .report(Code::UnknownToken, place, message)
-                        .help("add `for_each`");
-                }
-                None => {
-                    let message = format!("nothing can supply `{{{{{name}}}}}`");
-                    self.compiler
-                        .diagnostics
-                        .report(Code::UnknownToken, place, message)
-                        .help(TOKENS);
-                }
-            }
-        }
-    }
-
-    fn check_condition(&mut self, position: usize, when: &str, at: Cursor<'_>) {
-        let refuse = |compiler: &mut Compiler<'_>, cause: String| {
-            compiler
-                .diagnostics
-                .report(
-                    Code::BadWhen,
-                    at,
-                    format!("`when` is not a usable CEL expression: {cause}"),
-                )
-                .help(
-                    "write it without `{{ }}`, like `ctx.depth == 'deep' && count.output.open > 0`",
-                );
-        };
-        let reading = condition::read(when).map_err(|cause| refuse(self.compiler, cause));
-        let condition::Reading { paths, equalities } = reading.unwrap_or_default();
-        equalities.iter().for_each(|(path, literal)| self.check_equality(path, literal, at));
-        for path in paths {
-            let parts: Vec<_> = path.iter().map(String::as_str).collect();
-            let dashed =
-                || self.positions.keys().copied().find(|id| condition::variable(id) == parts[0]);
-            match (
-                &parts[..],
-                self.positions.get_key_value(parts[0]).map(|it| *it.0).or_else(dashed),
-            ) {
-                (["ctx"], _) => {}
-                (["ctx", key, rest @ ..], _) => {
-                    self.check_context(key, &rest.join("."), &at.into())
-                }
-                ([name], None) if condition::is_type_name(name) => {}
-                ([name, "output", rest @ ..], id) => {
-                    self.check_output(position, id.unwrap_or(name), &rest.join("."), at.into())
-                }
-                _ => refuse(
-                    self.compiler,
-                    format!("`{}` is neither `ctx.KEY` nor `STEP.output`", parts.join(".")),
-                ),
-            }
-        }
-    }
-
-    /// `ctx.dry != true` holds for the string `true`, and would run what was meant to be skipped.
-    fn check_equality(&mut self, path: &[String], literal: &Value, at: Cursor<'_>) {
-        let [root, key] = path else { return };
-        let field = self.flow.field(key).filter(|it| root == "ctx" && !it.kind.admits(literal));
-        let Some(kind) = field.map(|it| &it.kind) else { return };
-        self.compiler
-            .diagnostics
-            .report(Code::BadWhen, at, format!("`ctx.{key}` is {kind}, so it is never {literal}"))
-            .help("change the value, or the key's `type`");
-    }
-
-    fn check_context(&mut self, key: &str, path: &str, place: &Place) {
-        let diagnostics = &mut self.compiler.diagnostics;
-        match self.flow.field(key).map(|field| schemas::check_path(&field.kind.schema(), path)) {
-            Some(Err(cause)) => drop(
-                diagnostics
-                    .report(Code::UnknownToken, place, format!("in `ctx.{key}`, {cause}"))
-                    .help("change the path, or the key's `type`"),
-            ),
-            None if !self.flow.supplied_keys().any(|supplied| supplied == key) => {
-                diagnostics
-                    .report(
-                        Code::UnknownToken,
-                        place,
-                        format!("`{key}` is not in `context_schema`"),
-                    )
-                    .suggest(key, self.flow.context.iter().map(|field| &field.name))
-                    .help("declare it there");
-            }
-            Some(Ok(())) | None => {}
-        }
-    }
-
-    fn check_output(&mut self, position: usize, id: &str, path: &str, place: Place) {
-        let Some(quoted) = self.find(id, &place) else { return };
-        let output = self.tools[quoted].as_ref().and_then(|tool| tool.signature.output.as_ref());
-        let output = output.unwrap_or(&Value::Null);
-        let checked = match self.specs[quoted].0.for_each {
-            Some(_) => schemas::check_path(&json!({"type": "array", "items": output}), path),
-            None => schemas::check_path(output, path),
-        };
-        if let Err(cause) = checked {
-            self.compiler
-                .diagnostics
-                .report(Code::UnknownToken, &place, format!("in the output of `{id}`, {cause}"))
-                .help("`piflowctl tools` shows what each tool gives");
-        }
-        self.quotes[position].push((quoted, place));
-    }
-
     fn find(&mut self, id: &str, place: &Place) -> Option<usize> {
         let found = self.positions.get(id).copied();
         if found.is_none() && self.is_complete {
@@ -378,15 +246,4 @@ impl<'a> Steps<'a, '_> {
         nodes.sort_by_key(|node| node.stage);
         nodes
     }
-}
-
-/// A token with one closing brace, which would reach the tool as it is written.
-fn unclosed_token(text: &str) -> Option<&str> {
-    text.match_indices("{{").find_map(|(start, _)| {
-        let rest = &text[start + "{{".len()..];
-        let (name, after) = rest.split_at(rest.find(['{', '}'])?);
-        let is_short = after.starts_with('}') && !after.starts_with("}}");
-        let token = &text[start..=start + "{{".len() + name.len()];
-        (is_short && Reference::parse(name.trim()).is_some()).then_some(token)
-    })
 }
