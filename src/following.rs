@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use piflow_engine::folder::{Follower, RunFolder, Snapshot};
 
 use crate::error::{CommandResult, Exit};
-use crate::terminal::say;
+use crate::terminal::clear_screen;
 use crate::{driving, runs, stdout};
 
 /// A follower is often started in the same breath as its run, which first has to compile.
@@ -46,7 +46,7 @@ pub fn show(
     loop {
         let run = follower.poll().map_err(|error| driving::explain(error, &folder))?;
         if std::io::stdout().is_terminal() {
-            say!("\x1b[H\x1b[2J");
+            clear_screen();
         }
         show(&folder, run)?;
         if !run.is_driven || stdout::is_lost() {

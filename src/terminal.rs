@@ -1,7 +1,9 @@
 //! Writing to a terminal or a pipe, with other people's text kept as text.
 
 use std::borrow::Cow;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
+
+const ESCAPE: &str = "\x1b";
 
 /// `println!` that survives a closed pipe: a run must not die because its reader did.
 macro_rules! say {
@@ -17,7 +19,8 @@ macro_rules! say {
 macro_rules! complain {
     ($($arg:tt)*) => {{
         use std::io::Write as _;
-        let _ = writeln!(std::io::stderr(), $($arg)*);
+        let line = format!($($arg)*);
+        let _ = writeln!(std::io::stderr(), "{}", $crate::terminal::printable(&line));
     }};
 }
 
@@ -67,10 +70,26 @@ pub fn plain_json(json: &str) -> Cow<'_, str> {
     escape(json, |c| format!("\\u{:04x}", u32::from(c)))
 }
 
-/// What is printed may hold our own colours, but none of the characters that JSON leaves as they
-/// are and a terminal acts on.
+/// The last guard on all that is printed: of what a terminal acts on, only colours pass.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    escape(text, |c| if c < ' ' { c.into() } else { plain_json(&c.to_string()).into() })
+    let Some((first, rest)) = text.split_once(ESCAPE) else { return plain_json(text) };
+    let mut shown = plain_json(first).into_owned();
+    for part in rest.split(ESCAPE) {
+        let code = part
+            .strip_prefix('[')
+            .map(|it| it.trim_start_matches(|c| matches!(c, '0'..='9' | ';')));
+        shown += if code.is_some_and(|it| it.starts_with('m')) { ESCAPE } else { "\\u001b" };
+        shown += &plain_json(part);
+    }
+    shown.into()
+}
+
+pub fn clear_screen() {
+    let _ = writeln!(std::io::stdout(), "{ESCAPE}[H{ESCAPE}[2J");
+}
+
+pub fn ring_bell() {
+    let _ = writeln!(std::io::stderr(), "\x07");
 }
 
 fn escape(text: &str, escaped: fn(char) -> String) -> Cow<'_, str> {
@@ -93,4 +112,17 @@ fn acts(c: char) -> bool {
 /// A word as it has to be typed in a shell, for commands that the user is told to run.
 pub fn shell_word(word: &str) -> String {
     plain(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_colours_are_printed_as_they_are() {
+        let coloured = "\x1b[1;31ma\x1b[0m\n\tb";
+        assert_eq!(super::printable(coloured), coloured);
+        assert_eq!(
+            super::printable("\r\x1b]0;m\x07\x1b[2J\x1b"),
+            r"\u000d\u001b]0;m\u0007\u001b[2J\u001b"
+        );
+    }
 }

@@ -15,7 +15,7 @@ use crate::error::{CommandResult, Exit};
 use crate::following::{self, parse_seconds};
 use crate::render::ending;
 use crate::render::format::{self, one_line};
-use crate::terminal::{complain, say};
+use crate::terminal::{complain, ring_bell, say};
 use crate::{driving, runs};
 
 /// Wait until a run ends or a node fails, print one line, and exit as the run does
@@ -45,7 +45,7 @@ pub fn watch(args: WatchArgs) -> CommandResult {
         if let Some((exit, line)) = verdict(run) {
             say!("{name}: {}", one_line(&secrets.mask(&line), 400));
             if args.notify && std::io::stderr().is_terminal() {
-                complain!("\x07");
+                ring_bell();
             }
             return Ok(exit);
         }
