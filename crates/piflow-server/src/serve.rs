@@ -8,7 +8,6 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::serve::ListenerExt;
 use piflow_engine::driver::remote::Fleet;
 use piflow_engine::flow::{self, Runner, Setup};
 use piflow_engine::{clock, folder, runtime};
@@ -83,10 +82,7 @@ pub fn serve(options: Options, ready: impl FnOnce(SocketAddr, &Token)) -> Result
 
     runtime::block_on(async {
         let (close, closed) = oneshot::channel::<()>();
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server =
-            axum::serve(listener, app).with_graceful_shutdown(async { drop(closed.await) });
-        let server = tokio::spawn(server.into_future());
+        let server = tokio::spawn(http::serve(listener, app, async { drop(closed.await) }));
         signals.next().await;
         stop(&queue, workers, grace, &mut signals).await?;
         drop(close);

@@ -1,7 +1,10 @@
 //! Who may ask, and how much.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::time::Duration;
 
 use piflow_testkit::served::SERVER_TOKEN;
 use serde_json::json;
@@ -149,4 +152,34 @@ fn schemathesis_finds_no_server_error_and_no_answer_outside_the_document() {
         started("main") > 1 && started("demo") > 1,
         "the rounds with real names started nothing"
     );
+}
+
+#[test]
+fn a_request_that_never_ends_is_cut_off_but_a_slow_answer_is_not() {
+    let mut site = Site::new();
+    site.flow("main", "\n  steps: [{id: a, tool: skill.note, args: {n: hang}}]");
+    site.boot(&[]);
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| site.post("/api/flows/main/run?wait=true", json!({})));
+        wait_until("the step has begun", || site.notes() == json!(["hang"]));
+        let connections = ["", "GET /healthz HTTP/1.1\r\n"].map(|sent| {
+            let mut connection = TcpStream::connect(site.address()).unwrap();
+            connection.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+            connection.write_all(sent.as_bytes()).map(|()| connection).unwrap()
+        });
+        let ends = connections.map(|mut it| it.read_to_end(&mut Vec::new()).is_ok());
+        site.mend();
+        assert_eq!(ends, [true; 2]);
+        assert_eq!(waiting.join().unwrap().is(200)["status"], "completed");
+    });
+}
+
+#[test]
+fn only_the_first_mistakes_in_a_context_are_listed() {
+    let mut site = Site::new();
+    site.flow("main", NOTING);
+    site.boot(&[]);
+    let body = (0..1000).map(|key| (key.to_string(), 1)).chain([("n".into(), 1)]).collect();
+    let refusal = site.post("/api/flows/main/run", body).is(422);
+    assert_eq!(refusal["mistakes"].as_array().unwrap().len(), 20);
 }

@@ -63,3 +63,12 @@ fn without_a_secret_it_takes_the_token_and_equal_bodies_are_no_duplicates() {
     assert_has(site.post("/webhooks/git/push", json!({"n": "5"})).is(422), "`n` must be");
     site.notes_become(json!([[5, body], [5, body]]));
 }
+
+#[test]
+fn a_form_from_github_counts_as_its_json_and_a_whole_fraction_as_an_int() {
+    let mut site = hooked("");
+    site.boot(&[]);
+    let form = "payload=%7B%22n%22%3A2.0%2C%22text%22%3A%22a+b%2B%C3%A9%22%7D";
+    site.client().call("POST /webhooks/git/push", &[], form).unwrap().is(202);
+    site.notes_become(json!([[2, {"n": 2.0, "text": "a b+é"}]]));
+}

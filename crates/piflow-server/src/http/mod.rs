@@ -1,5 +1,6 @@
 //! The HTTP side: who may ask, how much, and the routes.
 
+mod connections;
 mod extract;
 mod guard;
 pub(crate) mod openapi;
@@ -9,6 +10,7 @@ pub(crate) mod start;
 mod token;
 pub(crate) mod webhook;
 
+pub(crate) use self::connections::serve;
 pub use self::extract::{Body, Path, Query};
 pub use self::guard::{Guard, Limits};
 pub use self::token::Token;

@@ -59,7 +59,7 @@ async fn deliver(
         return Ok(Json(json!({"status": "pong"})).into_response());
     }
     let (id, payload, queue) =
-        (delivery_id(&headers, &DELIVERY_HEADERS)?, body.value()?, api.queue.clone());
+        (delivery_id(&headers, &DELIVERY_HEADERS)?, without_form(body).value()?, api.queue.clone());
     let accepted = blocking(move || {
         let delivery = id.map(|id| format!("webhook {wanted} {id}"));
         queue.accept(Origin::Webhook, delivery.as_deref(), || {
@@ -67,4 +67,11 @@ async fn deliver(
         })
     });
     api.answer(accepted.await?, false).await
+}
+
+/// Unless it is told otherwise, GitHub sends its JSON as the one field of a form.
+fn without_form(body: Body) -> Body {
+    let Some(field) = body.0.strip_prefix(b"payload=") else { return body };
+    let spaced: Vec<_> = field.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+    Body(percent_encoding::percent_decode(&spaced).collect())
 }

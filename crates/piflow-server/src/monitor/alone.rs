@@ -16,6 +16,8 @@ pub fn serve_alone(listener: TcpListener, workspace: &Path, token: Token) -> io:
     let app = Guard::new(token, Limits::DEFAULT).app(api, super::page());
     listener.set_nonblocking(true)?;
     runtime::block_on(async {
-        axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await
+        http::serve(tokio::net::TcpListener::from_std(listener)?, app, std::future::pending())
+            .await;
+        Ok(())
     })
 }
