@@ -6,11 +6,15 @@ mod targets;
 #[test]
 fn every_seed_passes_its_target() {
     let targets = [
-        ("events", targets::events as fn(&[u8])),
+        ("conditions", targets::conditions as fn(&[u8])),
+        ("events", targets::events),
         ("flags", targets::flags),
+        ("flows", targets::flows),
         ("journal", targets::journal),
+        ("messages", targets::messages),
         ("patterns", targets::patterns),
         ("replies", targets::replies),
+        ("settings", targets::settings),
         ("sources", targets::sources),
         ("tokens", targets::tokens),
     ];

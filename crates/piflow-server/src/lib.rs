@@ -6,6 +6,7 @@ pub mod http;
 pub mod mcp;
 pub mod monitor;
 mod queue;
+pub mod rehearsal;
 pub mod runs;
 mod serve;
 mod store;

@@ -5,7 +5,7 @@ mod answers;
 mod commands;
 mod pasted;
 mod prompts;
-mod words;
+pub(crate) mod words;
 
 use std::sync::Arc;
 use std::thread;
