@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use piflow_core::flow::Catalog;
 use piflow_core::plan::Trigger;
@@ -28,8 +29,9 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
 /// Of two flows that clash, the one whose file comes later is refused.
 pub fn compile_folder(folder: &Path, options: &Options, catalog: &dyn Catalog) -> Vec<Compiled> {
     let mut claims: HashMap<String, Place> = HashMap::new();
+    let flows = Rc::default();
     let compile_one = |file: PathBuf| {
-        let mut compiler = Compiler::new(options, catalog);
+        let mut compiler = Compiler { flows: Rc::clone(&flows), ..Compiler::new(options, catalog) };
         let document = compiler.read(&file);
         let places = document.as_ref().map(|document| {
             let (flow, config) =

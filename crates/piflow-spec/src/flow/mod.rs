@@ -12,6 +12,7 @@ mod steps;
 mod tools;
 mod trigger;
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -58,7 +59,7 @@ struct Compiler<'a> {
     /// By address; `None` once it has been reported as unusable.
     tools: HashMap<String, Option<Rc<Resolved>>>,
     /// The files of the project's flows by name, read for the first sub-flow.
-    flows: Option<HashMap<String, PathBuf>>,
+    flows: Rc<OnceCell<HashMap<String, PathBuf>>>,
 }
 
 /// Reads the flow in `file` and runs every check. It writes nothing.
@@ -85,7 +86,7 @@ impl<'a> Compiler<'a> {
             diagnostics,
             callers: Vec::new(),
             tools: HashMap::new(),
-            flows: None,
+            flows: Rc::default(),
         }
     }
 

@@ -246,7 +246,7 @@ impl Compiler<'_> {
             return None;
         }
         let project = self.options.workspace.join(FLOWS_FOLDER);
-        let files = self.flows.get_or_insert_with(|| folder::by_name(&project));
+        let files = self.flows.get_or_init(|| folder::by_name(&project));
         let Some(file) = files.get(name).cloned() else {
             let names: BTreeSet<_> = files.keys().cloned().collect();
             self.refuse_name(format!("`{FLOWS_FOLDER}/` has no flow `{name}`"), name, names, at);

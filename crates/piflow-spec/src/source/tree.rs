@@ -100,12 +100,17 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The place of `part` in this string, or of the whole where escapes hide it.
-    pub fn within(self, part: &str) -> Place {
+    /// Gives the places of parts of this string, asked for in their order. Once escapes hide one,
+    /// it gives the place of the whole.
+    pub fn finder(self) -> impl FnMut(&str) -> Place {
         let Range { start, end } = self.tree.span;
-        let found = self.source.text.get(start..end).and_then(|written| written.find(part));
-        let span = found.map_or(start..end, |offset| start + offset..start + offset + part.len());
-        Place::Span(self.source.clone(), span)
+        let mut from = start;
+        move |part| {
+            let found = self.source.text.get(from..end).and_then(|rest| rest.find(part));
+            let span = found.map_or(start..end, |offset| from + offset..from + offset + part.len());
+            from = span.end;
+            Place::Span(self.source.clone(), span)
+        }
     }
 
     /// The value under `key`.

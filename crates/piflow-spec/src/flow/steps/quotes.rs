@@ -22,11 +22,12 @@ impl Steps<'_, '_> {
         if let Some(token) = unclosed_token(text) {
             self.compiler
                 .diagnostics
-                .report(Code::UnknownToken, at.within(token), format!("`{token}` is not closed"))
+                .report(Code::UnknownToken, at.finder()(token), format!("`{token}` is not closed"))
                 .help("end it with `}}`");
         }
+        let mut find = at.finder();
         for (range, name) in placeholders(text) {
-            let place = at.within(&text[range]);
+            let place = find(&text[range]);
             match Reference::parse(name) {
                 Some(Reference::Context { key, path }) => self.check_context(key, path, &place),
                 Some(Reference::Output { step, path }) => {
