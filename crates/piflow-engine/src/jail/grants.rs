@@ -1,6 +1,7 @@
 //! From a contract's paths to grants. The kernel can only allow, so a folder that holds something
 //! forbidden is granted as its other entries.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -54,14 +55,14 @@ impl Grant {
 
 impl Scope {
     pub fn new(confinement: Confinement) -> Self {
-        let folders = confinement.write.iter().filter_map(|path| locate(path));
+        let folders = locate_each(&confinement.write);
         let guarded = folders.filter(|place| place.is_folder).flat_map(guarded_in).collect();
         Self { guarded: with_real_paths(guarded), confinement }
     }
 
     pub(super) fn reach(&self, extra_reads: &[PathBuf], hidden: &[PathBuf]) -> Reach {
         let Confinement { read, write, protected, fenced, exempt, .. } = &self.confinement;
-        let mut places: Vec<Place> = write.iter().filter_map(|path| locate(path)).collect();
+        let mut places: Vec<Place> = locate_each(write).collect();
         let mut barriers = with_real_paths(protected.clone());
         barriers.extend_from_slice(hidden);
         let allowed = |path: &&Path| !is_within(path, &barriers) && !is_guarded(path);
@@ -77,7 +78,7 @@ impl Scope {
         }
         let whole = places.iter().filter(|place| is_within(&place.path, exempt));
         grants.extend(whole.map(|place| Grant::write(&place.path)));
-        places.extend(read.iter().chain(extra_reads).filter_map(|path| locate(path)));
+        places.extend(locate_each(read.iter().chain(extra_reads)));
         grants.extend(readable(places.iter().map(|place| place.path.clone()), hidden));
         Reach { places, grants }
     }
@@ -129,8 +130,11 @@ pub fn locate(path: &Path) -> Option<Place> {
         Some(Place { path: path.components().collect(), is_folder: handle.is_folder })
     };
     let climbs = path.components().any(|part| part == Component::ParentDir);
-    if !climbs && let Some(place) = direct(path) {
-        return Some(place);
+    if !climbs {
+        let place = direct(path);
+        if place.is_some() || !path.exists() {
+            return place;
+        }
     }
     let mut real = PathBuf::new();
     for part in path.components() {
@@ -149,6 +153,11 @@ pub fn locate(path: &Path) -> Option<Place> {
         }
     }
     direct(&real)
+}
+
+/// A contract often names a path twice, as an artifact and as owned.
+fn locate_each<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> impl Iterator<Item = Place> {
+    BTreeSet::from_iter(paths).into_iter().filter_map(|path| locate(path))
 }
 
 fn grant_around(path: &Path, barriers: &[PathBuf], access: Access, grants: &mut Vec<Grant>) {
