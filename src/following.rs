@@ -55,8 +55,3 @@ pub fn show(
         sleep(interval);
     }
 }
-
-pub fn parse_seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-    seconds.filter(|it| !it.is_zero()).ok_or_else(|| "expected a number of seconds above 0".into())
-}

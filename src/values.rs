@@ -1,5 +1,7 @@
 //! The values of flags that several commands take.
 
+use std::time::Duration;
+
 use piflow_core::usage::to_nano_usd;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,4 +57,9 @@ pub fn parse_cap(text: &str) -> Result<Cap, String> {
     let amount =
         text.trim_start_matches('$').parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
     amount.map(|amount| Cap(Some(amount))).ok_or_else(|| "expected an amount, or `none`".into())
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    seconds.filter(|it| !it.is_zero()).ok_or_else(|| "expected a number of seconds above 0".into())
 }

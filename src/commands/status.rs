@@ -18,6 +18,7 @@ use crate::render::ending;
 use crate::render::format::{self, one_line, status_style, table};
 use crate::runs;
 use crate::terminal::{Style, plain, plain_json, say};
+use crate::values::parse_seconds;
 
 /// Show where each node of a run stands
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub struct StatusArgs {
     #[arg(long)]
     json: bool,
     /// Show it again at this interval, until the run stops
-    #[arg(long, value_name = "SECONDS", value_parser = following::parse_seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     every: Option<Duration>,
 }
 

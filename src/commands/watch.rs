@@ -12,11 +12,11 @@ use piflow_engine::secrets::Secrets;
 use piflow_engine::telemetry::has_failed;
 
 use crate::error::{CommandResult, Exit};
-use crate::following::{self, parse_seconds};
 use crate::render::ending;
 use crate::render::format::{self, one_line};
 use crate::terminal::{complain, ring_bell, say};
-use crate::{driving, runs};
+use crate::values::parse_seconds;
+use crate::{driving, following, runs};
 
 /// Wait until a run ends or a node fails, print one line, and exit as the run does
 #[derive(clap::Args)]

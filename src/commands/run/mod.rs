@@ -2,6 +2,7 @@
 
 mod flags;
 mod flow;
+mod followers;
 mod forecast;
 mod settings;
 mod unused;
