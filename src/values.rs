@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use piflow_core::record::Budget;
 use piflow_core::usage::to_nano_usd;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +22,26 @@ impl Cap {
 
     pub fn tokens(self) -> Option<u64> {
         self.0.map(|it| it as u64)
+    }
+}
+
+// The budget of each run that a server starts.
+#[derive(clap::Args)]
+pub struct BudgetFlags {
+    /// Start no agent in a run that has cost this much
+    #[arg(long, value_name = "DOLLARS", value_parser = parse_cap)]
+    budget_usd: Option<Cap>,
+    /// The same in tokens
+    #[arg(long, value_name = "TOKENS", value_parser = parse_cap)]
+    budget_tokens: Option<Cap>,
+}
+
+impl From<BudgetFlags> for Budget {
+    fn from(flags: BudgetFlags) -> Self {
+        Self {
+            nano_usd: flags.budget_usd.and_then(Cap::nano_usd),
+            tokens: flags.budget_tokens.and_then(Cap::tokens),
+        }
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
-use piflow_core::record::Budget;
 use piflow_engine::clock;
 use piflow_server::http::Limits;
 use piflow_server::{Capacity, Defaults, Options};
@@ -14,7 +13,7 @@ use crate::error::{CommandResult, Exit};
 use crate::fleet::FleetArgs;
 use crate::project::ProjectArgs;
 use crate::terminal::{complain, plain, say};
-use crate::values::{Cap, parse_cap};
+use crate::values::BudgetFlags;
 
 /// Serve the HTTP API, and start flows from schedules, webhooks, events and Telegram
 #[derive(clap::Args)]
@@ -33,12 +32,8 @@ pub struct ServeArgs {
     /// The model for agents that name neither a model nor a tier
     #[arg(long)]
     model: Option<String>,
-    /// Start no agent in a run that has cost this much
-    #[arg(long, value_name = "DOLLARS", value_parser = parse_cap)]
-    budget_usd: Option<Cap>,
-    /// The same in tokens
-    #[arg(long, value_name = "TOKENS", value_parser = parse_cap)]
-    budget_tokens: Option<Cap>,
+    #[command(flatten)]
+    budget: BudgetFlags,
     /// The most runs that are driven at once; parked ones do not count
     #[arg(long, value_name = "N", default_value_t = Capacity::DEFAULT.running, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     max_runs: usize,
@@ -62,17 +57,17 @@ pub fn serve(args: ServeArgs) -> CommandResult {
     let log = |line: &str| {
         complain!("{} {}", clock::iso(clock::now()), plain(line).replace('\n', "\n    "))
     };
-    let budget = Budget {
-        nano_usd: args.budget_usd.and_then(Cap::nano_usd),
-        tokens: args.budget_tokens.and_then(Cap::tokens),
-    };
     let options = Options {
         workspace: args.project.workspace()?,
         host: args.host,
         port: args.port,
         limits: Limits { body_bytes: args.max_body, requests_per_second: args.rate_limit },
         capacity: Capacity { running: args.max_runs, queued: args.max_queued },
-        defaults: Defaults { provider: args.provider, model: args.model, budget },
+        defaults: Defaults {
+            provider: args.provider,
+            model: args.model,
+            budget: args.budget.into(),
+        },
         grace: Duration::from_secs(args.grace.into()),
         log: Arc::new(log),
         fleet: args.fleet.connect()?,

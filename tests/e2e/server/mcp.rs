@@ -10,7 +10,7 @@ use crate::project::{BINARY, Output, wait_until};
 
 /// What the tool `start` answers, in a session of its own.
 fn start(site: &Site, arguments: Value) -> Value {
-    let mut command = site.command(&["mcp"]);
+    let mut command = site.command(&["mcp", "--budget-tokens=10"]);
     let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut requests = server.stdin.take().unwrap();
     let mut answers = BufReader::new(server.stdout.take().unwrap()).lines();
@@ -44,6 +44,16 @@ fn a_continued_run_keeps_its_model_and_too_long_an_input_is_explained() {
     assert_eq!(report()["model"], "small");
     let input = json!({"n": "x".repeat(3 << 20)});
     assert_has(start(&site, json!({"name": "main", "input": input})), "under 128 KiB");
+}
+
+#[test]
+fn a_run_gets_the_servers_budget() {
+    let mut site = Site::new();
+    site.stub_agent("echo > a.txt; say Done").agent_task("a", &[], json!({}));
+    site.agent_task("b", &["a"], json!({}));
+    let run = start(&site, json!({"name": "demo"}))["run"].as_str().unwrap().to_owned();
+    let id = run.rsplit(':').next().unwrap();
+    wait_until("it is held", || site.piflowctl(&["status", id]).stdout.contains("by the budget"));
 }
 
 #[test]

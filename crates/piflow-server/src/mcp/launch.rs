@@ -7,7 +7,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use piflow_core::record::Budget;
 use piflow_core::token::render;
+use piflow_core::usage::to_usd;
 use piflow_engine::flow::Setup;
 use piflow_engine::folder::RunFolder;
 use serde_json::{Map, Value, json};
@@ -24,6 +26,7 @@ pub fn launch(
     source: &Path,
     folder: &RunFolder,
     input: &Map<String, Value>,
+    budget: Budget,
 ) -> Result<()> {
     let failed =
         |error: std::io::Error| Kind::Internal.because(format!("cannot start the run: {error}"));
@@ -37,6 +40,11 @@ pub fn launch(
     for flag in ["provider", "model", "thinking", "executor"] {
         command.args(earlier[flag].as_str().map(|value| format!("--{flag}={value}")));
     }
+    // A run remembers its budget, which a person may have raised.
+    let own = folder.read().map(|run| run.pass().settings.budget).unwrap_or_default();
+    let (nano_usd, tokens) = (budget.nano_usd.max(own.nano_usd), budget.tokens.max(own.tokens));
+    command.args(nano_usd.map(|cap| format!("--budget-usd={}", to_usd(cap))));
+    command.args(tokens.map(|cap| format!("--budget-tokens={cap}")));
     for (key, value) in input.iter().filter(|(_, value)| !value.is_null()) {
         if !piflow_core::token::is_key(key) {
             return Err(

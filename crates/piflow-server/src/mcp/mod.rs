@@ -7,6 +7,7 @@ mod tools;
 use std::path::Path;
 use std::sync::Arc;
 
+use piflow_core::record::Budget;
 use piflow_engine::flow::{Runner, Setup};
 use piflow_engine::runtime;
 use rmcp::model::{
@@ -28,9 +29,12 @@ const INSTRUCTIONS: &str = "Runs this project's Piflow workflows and flows. `lis
 struct Handler(Arc<Project>);
 
 /// Returns when the client closes the connection. `workspace` is canonical.
-pub fn serve(workspace: &Path) -> Result<()> {
-    let project =
-        Project { runner: Runner::new(Setup::of(workspace)?), runs: Runs::new(workspace, None) };
+pub fn serve(workspace: &Path, budget: Budget) -> Result<()> {
+    let project = Project {
+        runner: Runner::new(Setup::of(workspace)?),
+        runs: Runs::new(workspace, None),
+        budget,
+    };
     let project = Arc::new(project);
     runtime::block_on(async {
         let failed =

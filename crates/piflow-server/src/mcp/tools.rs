@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use piflow_core::record::Budget;
 use piflow_engine::flow::Runner;
 use piflow_engine::folder::questions::Marker;
 use piflow_engine::folder::{RunFolder, RunStatus, places};
@@ -26,6 +27,8 @@ const MOST_NODES: usize = 100;
 pub struct Project {
     pub runner: Arc<Runner>,
     pub runs: Arc<Runs>,
+    /// Of each run that is started.
+    pub budget: Budget,
 }
 
 pub struct Tool {
@@ -165,7 +168,7 @@ impl Project {
                 })?,
             None => RunFolder::at(parent.join(new_id())),
         };
-        launch(self.runner.workspace(), &source.path, &folder, &input)?;
+        launch(self.runner.workspace(), &source.path, &folder, &input, self.budget)?;
         Ok(json!({"run": self.runs.address(&folder), "status": folder.read()?.status()}))
     }
 
