@@ -36,15 +36,14 @@ pub fn reply(args: ReplyArgs) -> CommandResult {
     let graph = &run.pass().graph;
     let policy = node_named(graph, &args.id).ok().and_then(|node| graph[node].question.as_ref());
     // A flow's step stands for the question of its item or child run, if it has just one.
-    let mut inner = Marker::open_in(&run)
-        .into_iter()
-        .map(|it| it.node_id)
-        .filter(|id| id.starts_with(&format!("{}.", args.id)));
+    let open = Marker::open_in(&run);
+    let mut inner =
+        (open.iter().map(|it| &it.node_id)).filter(|id| id.starts_with(&format!("{}.", args.id)));
     let only = inner.next().filter(|_| inner.next().is_none());
-    let id = policy.map(|policy| &policy.asked_as).or(only.as_ref()).unwrap_or(&args.id);
+    let id = policy.map(|policy| &policy.asked_as).or(only).unwrap_or(&args.id);
     let by = args.by.or_else(|| std::env::var("USER").ok());
-    let typed =
-        Typed { id, text: &args.value, reason: args.reason, by, hash: args.hash.as_deref() };
+    let hash = args.hash.as_deref().or(Marker::hash_among(&open, id));
+    let typed = Typed { id, text: &args.value, reason: args.reason, by, hash };
     let stored = questions::reply(&folder, typed).map_err(|error| {
         let open = Marker::all(&folder).into_iter().filter(|it| it.status == MarkerStatus::Pending);
         let open: Vec<_> = open.map(|marker| marker.node_id).collect();

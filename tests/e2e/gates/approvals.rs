@@ -192,3 +192,14 @@ fn a_node_cannot_answer_for_itself() {
     project.run(&["--no-wait"]).exits(3);
     assert_eq!(project.artifact("draft.txt"), "refused");
 }
+
+#[test]
+fn a_question_can_be_answered_before_its_marker_is_written() {
+    let project = Project::new();
+    project.node("ask", json!({"checkpoint": {"kind": "confirm", "prompt": "?"}}));
+    project.run(&["--no-wait"]).exits(3);
+    std::fs::remove_dir_all(project.root.join(RUN).join(".pi/checkpoints")).unwrap();
+    project.piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
+    project.piflowctl(&["reply", "one", "ask", "no"]).exits(1).says("answered already");
+    project.run(&["--no-wait"]).exits(0);
+}

@@ -4,8 +4,7 @@
 //! A question's hash names one asking of one attempt, so no reply ever answers a later one.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
 
 use piflow_core::plan::QuestionKind;
 use piflow_core::record::{About, Answer, Asked, CallEvent, Event, Millis, NodeIx, Posed};
@@ -19,8 +18,6 @@ use super::{Flush, RunFolder, Snapshot, replace};
 use crate::clock;
 use crate::error::{At, EngineError, Result};
 use crate::files::{LARGEST_SETTINGS, read_at_most};
-
-const MARKER_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -104,13 +101,19 @@ pub enum ReplyError {
 
 /// Stores an answer durably. The first one wins, whichever processes they come from.
 pub fn reply(folder: &RunFolder, typed: Typed<'_>) -> Result<Reply, ReplyError> {
-    let not_asked = || ReplyError::NotAsked(typed.id.into());
-    await_marker(folder, typed.id);
+    let marker = find(folder, &typed).ok_or_else(|| ReplyError::NotAsked(typed.id.into()))?;
     let questions = folder.record("checkpoints");
-    let turn = File::open(&questions).map_err(|_| not_asked())?;
+    let turn = fs::create_dir_all(&questions).and_then(|()| File::open(&questions));
+    let turn = turn.at("open", &questions)?;
     turn.lock().at("lock", &questions)?;
-    let marker = Marker::all(folder).into_iter().find(|marker| marker.node_id == typed.id);
-    let marker = marker.ok_or_else(not_asked)?;
+    // Another process may have held the lock for long enough for its answer to lead to a new question.
+    let stored = Marker::read(&marker_path(folder, &marker.node_id));
+    let marker = match stored.filter(|it| it.hash == marker.hash || it.asked_at > marker.asked_at) {
+        Some(stored) if stored.hash != marker.hash => {
+            return Err(ReplyError::Outdated(marker.node_id));
+        }
+        stored => stored.unwrap_or(marker),
+    };
     if typed.hash.is_some_and(|hash| hash != marker.hash) {
         return Err(ReplyError::Outdated(marker.node_id));
     }
@@ -133,16 +136,19 @@ pub fn reply(folder: &RunFolder, typed: Typed<'_>) -> Result<Reply, ReplyError> 
     Ok(reply)
 }
 
-/// A run shows a question as soon as the journal has it, a flush before its driver writes the marker.
-fn await_marker(folder: &RunFolder, id: &str) {
-    let Some(run) = folder.read().ok().filter(|run| run.is_driven) else { return };
-    let Some(open) = Marker::open_in(&run).into_iter().find(|it| it.node_id == id) else { return };
-    let start = Instant::now();
-    while start.elapsed() < MARKER_PATIENCE
-        && !Marker::all(folder).iter().any(|it| it.hash == open.hash)
-    {
-        std::thread::sleep(Duration::from_millis(10));
+/// The question as its marker has it. A driven run shows a question a flush before it writes that,
+/// so the journal is read if the marker is not that of the question meant.
+fn find(folder: &RunFolder, typed: &Typed<'_>) -> Option<Marker> {
+    let written = Some(typed.id)
+        .filter(|id| !id.contains('/'))
+        .and_then(|id| Marker::read(&marker_path(folder, id)));
+    let is_meant = |it: &Marker| typed.hash.map_or(it.reply.is_none(), |hash| hash == it.hash);
+    if written.as_ref().is_some_and(is_meant) {
+        return written;
     }
+    let open = folder.read().iter().flat_map(Marker::open_in).find(|it| it.node_id == typed.id);
+    let is_newer = |open: &Marker| written.as_ref().is_none_or(|it| it.hash != open.hash);
+    open.filter(is_newer).or(written)
 }
 
 /// Takes back a question that has no answer.
@@ -237,11 +243,15 @@ impl Marker {
         state.pass().selected().flat_map(|node| Self::open(state, node)).collect()
     }
 
+    /// For a reply that names no hash, and so means the question that is open.
+    pub fn hash_among<'m>(open: &'m [Self], id: &str) -> Option<&'m str> {
+        open.iter().find(|it| it.node_id == id).map(|it| it.hash.as_str())
+    }
+
     /// The latest question of each node, answered or not.
     pub fn all(folder: &RunFolder) -> Vec<Self> {
         let entries = fs::read_dir(folder.record("checkpoints")).into_iter().flatten().flatten();
-        let read = |entry: fs::DirEntry| serde_json::from_slice(&fs::read(entry.path()).ok()?).ok();
-        let mut markers: Vec<Self> = entries.filter_map(read).collect();
+        let mut markers: Vec<_> = entries.filter_map(|it| Self::read(&it.path())).collect();
         markers.sort_by(|a, b| a.node_id.cmp(&b.node_id));
         markers
     }
@@ -351,6 +361,10 @@ impl Marker {
 
     pub(crate) fn write(&self, folder: &RunFolder) -> Result<()> {
         replace(&marker_path(folder, &self.node_id), json::pretty(self).as_bytes(), Flush::Later)
+    }
+
+    fn read(path: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(path).ok()?).ok()
     }
 
     fn note_path(&self, folder: &RunFolder) -> PathBuf {

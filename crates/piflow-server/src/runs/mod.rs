@@ -165,7 +165,8 @@ impl Runs {
         }
         let Answer { reason, by, hash, .. } = answer;
         let by = by.or(Some("api".into()));
-        let typed = Typed { id: &id, text: &text, reason, by, hash: hash.as_deref() };
+        let hash = hash.as_deref().or(Marker::hash_among(&open, &id));
+        let typed = Typed { id: &id, text: &text, reason, by, hash };
         let reply = questions::reply(folder, typed)?;
         self.host().into_iter().for_each(|host| host.nudge(folder));
         Ok(reply)
