@@ -74,6 +74,7 @@ impl Bench<'_> {
             stall_ms: earlier.stall_ms,
             schedule: if earlier.is_schedule_chosen { earlier.schedule } else { plan.schedule },
             keep_going: true,
+            is_excerpt: true,
             redo: Some(Redo { node: None, before: clock::now(), message: None }),
             ..driver::default_settings(&plan, replica.stage.roots.workspace.as_ref())?
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use piflow_core::record::{FailureClass, Graph, NodeIx, Settings};
+use piflow_core::record::{AttemptKind, FailureClass, Graph, NodeIx, Settings};
 use piflow_core::scheduler::{Phase, Progress, Status};
 use piflow_engine::clock;
 
@@ -127,7 +127,8 @@ impl Display {
                     .filter(|_| has_run)
                     .map(|it| format::duration(it.ended_at.saturating_sub(it.started_at)));
                 let said = match status {
-                    Status::Reused => {
+                    Status::Reused => None,
+                    Status::Ok if attempt.is_some_and(|it| it.kind == AttemptKind::Edited) => {
                         progress.reason.clone().map(|reason| format!("{reason}, and stands"))
                     }
                     Status::Ok | Status::Skipped if issue.is_empty() => {

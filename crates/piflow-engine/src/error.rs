@@ -37,6 +37,8 @@ pub enum EngineError {
     NotReady(Vec<String>),
     #[error("`--from` skips `{node}`, but {cause}")]
     NothingToSkipTo { node: String, cause: String },
+    #[error("{0}")]
+    WouldOverwrite(String),
     #[error("`{run}` is {kind}")]
     OtherKind { run: String, kind: &'static str },
     #[error("`git {command}` failed: {cause}")]
@@ -70,7 +72,9 @@ impl From<&EngineError> for RunError {
     fn from(error: &EngineError) -> Self {
         let kind = match error {
             EngineError::Storage { .. } | EngineError::Agent(_) => RunErrorKind::Storage,
-            EngineError::NothingToSkipTo { .. } => RunErrorKind::Resume,
+            EngineError::NothingToSkipTo { .. } | EngineError::WouldOverwrite(_) => {
+                RunErrorKind::Resume
+            }
             _ => RunErrorKind::Engine,
         };
         Self { kind, message: error.to_string() }

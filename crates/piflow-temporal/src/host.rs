@@ -245,11 +245,11 @@ impl Host {
             return self.course.entries.push(Entry::Note(text));
         };
         self.doubt_calls(node, now);
-        let is_unrepeatable = self.state.pass().graph[node].retry.is_unrepeatable;
-        if let Some(open) = self.state.history.node(&id).open.as_ref().filter(|_| is_unrepeatable) {
+        let has_effects = self.state.pass().graph[node].retry.has_effects;
+        if let Some(open) = self.state.history.node(&id).open.as_ref().filter(|_| has_effects) {
             let (number, started_at) = (open.number, open.at);
             let mut attempt = Attempt { number, started_at, ended_at: now, ..Attempt::default() };
-            let issue = "its worker was lost, and it has a command with `idempotent: false`";
+            let issue = "its worker was lost, and its command may have had its effect";
             attempt.fail(Verdict::Error, FailureClass::Interrupted, issue);
             return self.record(Event::Ended { node, attempt: attempt.into() }, now);
         }

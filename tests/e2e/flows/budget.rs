@@ -60,3 +60,17 @@ fn a_skill_that_the_budget_stopped_at_work_is_not_repeated_unasked() {
     flows.go(&["--budget-usd", "1"]).exits(3).says("is spent").says("cost $1.60");
     flows.go(&["--budget-usd", "9"]).exits(3).says("cut off at work").says("cost $1.60");
 }
+
+#[test]
+fn inner_runs_that_go_on_at_once_share_the_cap() {
+    let mut flows = paying();
+    let agent =
+        "COST=0.4; if prompt_has 'Task b.'; then echo > b.txt; else echo > a.txt; fi; say Done";
+    flows.stub_agent(agent).agent_task("b", &["a"], json!({}));
+    let step = "{id: each, tool: workflow.demo, for_each: [1, 2, 3], max_concurrent: 3}";
+    flows.flow("main", &format!("\n  steps: [{step}]"));
+    // Each could pay for both its agents out of the whole. Together they get at most five started.
+    let output = flows.go(&["--budget-usd", "1"]).exits(3).says("is spent");
+    assert!(!output.stdout.contains("$2.40") && !output.stderr.contains("$2.40"), "{output:?}");
+    flows.go(&["--budget-usd", "3"]).exits(0).says("cost $2.40");
+}

@@ -161,3 +161,56 @@ fn from_runs_a_gate_that_was_added_before_it() {
     project.run(&["--from", "ship"]).exits(1);
     assert!(!project.has_artifact("ship.txt"));
 }
+
+#[test]
+fn from_takes_a_test_that_writes_a_log_for_a_gate() {
+    let project = Project::new();
+    let reads = json!({"contract": {"readScope": ["{{WORKSPACE}}"]}});
+    project.write("f", "good").task_with(
+        "test",
+        &[],
+        "grep good {{WORKSPACE}}/f > test.txt",
+        reads,
+    );
+    project.task("ship", &["test"], "echo > ship.txt").run(&["--until", "test"]).exits(0);
+    project.write("f", "bad").run(&["--from", "ship"]).exits(1).says("it has not seen the work");
+    project.write("f", "good").run(&["--from", "ship"]).exits(0);
+}
+
+#[test]
+fn from_does_not_take_a_failed_rounds_files_for_the_next_rounds() {
+    let project = Project::new();
+    let more = json!({"op": [reroute_to("code", 2)]});
+    project.task("code", &[], "echo > code.txt").task("ship", &["test"], "echo > ship.txt");
+    project.task_with("test", &["code"], "echo no > test.txt; exit 1", more);
+    project.run(&["--until", "code-r2"]);
+    project
+        .run(&["--from", "ship"])
+        .exits(1)
+        .says("`--from` skips `test-r2`, but it has never passed");
+    assert!(!project.has_artifact("ship.txt"));
+}
+
+#[test]
+fn from_runs_an_agents_gate_on_a_changed_workspace_and_vouches_for_nothing_else() {
+    let project = drafting(json!([]));
+    let contract = json!({"readScope": ["{{WORKSPACE}}"]});
+    let more = json!({"gates": gate("grep good {{WORKSPACE}}/f"), "contract": contract});
+    project.write("f", "good").agent_task("draft", &[], more);
+    project.task("ship", &["draft"], "cp draft.txt ship.txt").run(&[]).exits(0);
+    project.write("f", "good too").run(&["--from", "ship"]).exits(0);
+    assert_eq!(agent_starts(&project, "draft"), 1);
+    project.run(&[]).exits(0);
+    assert_eq!(agent_starts(&project, "draft"), 2);
+    project.write("f", "bad").run(&["--from", "ship"]).exits(1);
+}
+
+#[test]
+fn from_puts_files_that_were_copied_in_through_their_gates() {
+    let project = drafting(gate("grep text draft.txt"));
+    project.task("ship", &["draft"], "cp draft.txt ship.txt");
+    project.write(format!("{RUN}/draft.txt"), "junk").run(&["--from", "ship"]).exits(1);
+    assert!(!project.has_artifact("ship.txt"));
+    project.write(format!("{RUN}/draft.txt"), "my text").run(&["--from", "ship"]).exits(0);
+    assert_eq!(project.artifact("ship.txt"), "my text");
+}

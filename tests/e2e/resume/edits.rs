@@ -14,7 +14,7 @@ fn a_hand_edit_that_passes_the_gates_stands() {
         .run(&[])
         .exits(0)
         .says("`double.txt` was edited by hand");
-    assert_eq!(project.statuses(), "count:reused notes:reused double:reused ship:ok");
+    assert_eq!(project.statuses(), "count:reused notes:reused double:ok ship:ok");
     project.run(&[]).exits(0);
     assert_eq!(
         (project.record("ship")["status"].as_str(), project.artifact("ship.txt").as_str()),
@@ -75,5 +75,6 @@ fn mending_a_blocked_result_by_hand_saves_the_rerun_unless_its_work_broke() {
     project.run(&["--keep-going"]).exits(1);
     project.write(format!("{RUN}/typo.txt"), "{}").write(format!("{RUN}/broke.txt"), "{}");
     project.run(&["--keep-going"]).exits(1);
-    assert_eq!(project.statuses(), "broke:blocked typo:reused");
+    assert_eq!(project.statuses(), "broke:blocked typo:ok");
+    assert_eq!(project.artifact("typo.txt"), "{}");
 }

@@ -3,6 +3,8 @@
 mod budget;
 mod crash;
 mod edits;
+mod effects;
+mod fixes;
 mod journal;
 mod retries;
 mod reuse;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{Project, sh};
+use crate::project::{Project, RUN, sh};
 use crate::steering::WAIT;
 
 fn repository() -> Project {
@@ -24,7 +24,11 @@ fn content_counts_and_ignored_files_do_not() {
         .run(&[])
         .exits(0);
     assert_eq!(project.statuses(), "survey:reused");
-    project.write("src/lib", "two\n").run(&[]).exits(0).says("the workspace changed");
+    project
+        .write("src/lib", "two\n")
+        .run(&[])
+        .exits(0)
+        .says("the workspace changed (edited: `src/lib`)");
     assert_eq!(project.artifact("survey.txt"), "two");
 }
 
@@ -79,14 +83,19 @@ fn a_result_is_not_filed_under_a_workspace_that_it_did_not_see() {
 fn an_approval_does_not_cover_what_changed_while_it_was_open() {
     let project = Project::new();
     project.write("f", "good");
-    let mut test = reading_workspace();
-    test["op"] = json!([sh("grep good {{WORKSPACE}}/f")]);
+    project.task_with("test", &[], "grep good {{WORKSPACE}}/f > test.txt", reading_workspace());
+    project.task_with(
+        "ship",
+        &["ask"],
+        "echo > ship.txt",
+        json!({"contract": {"fullAccess": true}}),
+    );
     let ask = json!({"deps": ["test"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
-    let run = project.node("test", test).node("ask", ask).start_run(&[]);
+    let run = project.node("ask", ask).start_run(&[]);
     project.wait_for("ask", "awaiting-input");
     project.write("f", "bad").piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
     run.finish().exits(1).says("/f has changed since the work was checked");
-    assert_eq!(project.statuses(), "test:blocked ask:pending");
+    assert_eq!(project.statuses(), "test:blocked ask:pending ship:pending");
 }
 
 #[test]
@@ -101,22 +110,10 @@ fn a_hand_fix_to_an_unfinished_runs_work_stands_and_undoing_the_work_does_not() 
     project.write("src/lib", "one\n").run(&[]).exits(1);
     assert_eq!(project.statuses(), "survey:reused code:ok test:blocked");
     project.write("src/lib", "A fix\n").run(&[]).exits(0).says("was edited by hand");
-    assert_eq!(project.statuses(), "survey:reused code:reused test:ok");
+    assert_eq!(project.statuses(), "survey:reused code:ok test:ok");
     project.run(&[]).exits(0);
     assert_eq!(project.statuses(), "survey:reused code:reused test:reused");
     assert_eq!(project.read("src/lib"), "A fix\n");
-}
-
-#[test]
-fn a_hand_fix_stands_although_it_touches_another_file() {
-    let project = Project::new();
-    let owns = json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"]}});
-    project.task_with("code", &[], "echo A > {{WORKSPACE}}/src/lib; echo > code.txt", owns);
-    let mut test = reading_workspace();
-    (test["deps"], test["op"]) = (json!(["code"]), json!([sh("grep fix {{WORKSPACE}}/src/lib")]));
-    project.node("test", test).run(&[]).exits(1);
-    project.write("src/lib", "A fix\n").write("src/other", "new").run(&[]).exits(0);
-    assert_eq!(project.statuses(), "code:reused test:ok");
 }
 
 #[test]
@@ -141,4 +138,43 @@ fn neither_an_editors_litter_nor_the_commands_own_log_is_an_input() {
     }
     project.shell(&logged);
     assert_eq!(project.statuses(), "survey:reused");
+}
+
+#[test]
+fn a_log_at_the_end_of_a_pipeline_is_no_input() {
+    let project = repository();
+    // The log has to be open by the time that the run looks, as it is unless the machine is busy.
+    let run = format!("{} run .piflow/demo/template --run one", crate::project::BINARY);
+    let piped = format!(
+        "rm -f ../open; (until [ -s ../open ]; do echo; sleep 0.02; done; {run}) | tee -a log ../open"
+    );
+    project.shell(&piped);
+    project.shell(&piped);
+    assert_eq!(project.statuses(), "survey:reused");
+}
+
+#[test]
+fn a_reason_names_the_input_file_that_changed() {
+    let project = Project::new();
+    project.write(format!("{RUN}/in/a"), "1").task("copy", &[], "cp in/a copy.txt");
+    project.run(&[]).exits(0);
+    project.write(format!("{RUN}/in/a"), "2").run(&["--dry-run"]).says("(edited: `in/a`)");
+    project.run(&[]).exits(0).says("(edited: `in/a`)");
+}
+
+#[test]
+fn beside_an_unjailed_node_a_persons_commit_counts_and_the_nodes_own_does_not() {
+    let project = Project::new();
+    let commit = "-c user.name=a -c user.email=a@localhost commit -q --allow-empty -m";
+    project.shell(&format!("git init -q; git {commit} first"));
+    let script = "git -C {{WORKSPACE}} log --format=%s > log.txt";
+    project.task_with("log", &[], script, reading_workspace());
+    let script = format!("git -C {{{{WORKSPACE}}}} {commit} node; echo > save.txt");
+    project.task_with("save", &["log"], &script, json!({"contract": {"fullAccess": true}}));
+    project.run(&[]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(project.statuses(), "log:reused save:reused");
+    project.shell(&format!("git {commit} second"));
+    project.run(&[]).exits(0);
+    assert_eq!(project.artifact("log.txt"), "second\nnode\nfirst");
 }

@@ -21,6 +21,7 @@ pub use self::ops::*;
 pub use self::recovery::*;
 pub use self::transform::*;
 use crate::record::is_default;
+use crate::secret::is_secret_name;
 use crate::token::{Text, Token};
 
 pub const DEFAULT_TIMEOUT_MS: u64 = 1_800_000;
@@ -165,6 +166,18 @@ impl Node {
     /// Everything that the node may write and that is verified afterwards.
     pub fn write_scope(&self) -> impl Iterator<Item = &Text> {
         self.contract.owns.iter().chain(&self.contract.artifacts).chain(&self.ops.writes)
+    }
+
+    /// The commands that act on more than files: those marked so and, unless they are marked
+    /// otherwise, those of a node that has no agent, gives no verdict, and has the means to.
+    pub fn effects(&self) -> impl Iterator<Item = &Step> {
+        let has_means =
+            self.contract.full_access || self.contract.env.iter().any(|it| is_secret_name(it));
+        let is_presumed =
+            has_means && self.agent().is_none() && self.verdict == VerdictRule::Ignored;
+        let commands = self.ops.steps.iter().filter(|it| matches!(it.body, StepBody::Run(_)));
+        commands
+            .filter(move |step| !step.is_gate() && step.may_repeat.map_or(is_presumed, |it| !it))
     }
 
     /// Calls `visit` with each token in every field where tokens resolve.

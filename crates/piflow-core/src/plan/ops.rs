@@ -46,6 +46,9 @@ pub struct Step {
     /// Skip the step while its declared `reads` and `writes` are as it last left them. Never set
     /// on a step that lacks either.
     pub idempotent: bool,
+    /// What the op's own `idempotent` says, if it has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_repeat: Option<bool>,
     pub body: StepBody,
 }
 

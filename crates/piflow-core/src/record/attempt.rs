@@ -72,6 +72,9 @@ pub struct Attempt {
     pub return_schema_invalid: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub killed: Option<Kill>,
+    /// If it moved the workspace's commit or tags: their digest in keys, and the one that it left.
+    #[serde(skip_serializing_if = "is_default")]
+    pub committed: Option<(Digest, Digest)>,
     #[serde(skip_serializing_if = "is_default")]
     pub agent: Option<Box<AgentResult>>,
 }

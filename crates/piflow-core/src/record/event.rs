@@ -33,6 +33,11 @@ pub enum Event {
         files: Files,
         cause: Drift,
     },
+    /// A person has mended the node's work in the workspace, and these files count as part of it.
+    Entrusted {
+        id: Arc<str>,
+        keys: Vec<String>,
+    },
     /// A result of another run is offered for reuse.
     Imported {
         id: Arc<str>,
@@ -141,6 +146,9 @@ pub struct Settings {
     pub budget: Budget,
     /// Earlier stages are taken as they stand.
     pub first_stage: u32,
+    /// Those stages only hand over another run's results, for which no gate has to vouch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_excerpt: bool,
     /// Later stages are left out.
     pub last_stage: Option<u32>,
     pub redo: Option<Redo>,
@@ -250,7 +258,7 @@ pub struct RunError {
 pub enum RunErrorKind {
     /// A file could not be read or written.
     Storage,
-    /// `--from` skips a node that has no result.
+    /// `--from` skips a node that has no result, or a node would overwrite a hand fix.
     Resume,
     Engine,
 }
@@ -272,6 +280,7 @@ impl Event {
             Self::Pinned(_)
             | Self::Opened { .. }
             | Self::Observed { .. }
+            | Self::Entrusted { .. }
             | Self::Imported { .. }
             | Self::Stopping { .. }
             | Self::Closed { .. } => None,

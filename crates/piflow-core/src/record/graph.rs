@@ -82,6 +82,9 @@ pub struct RetryPolicy {
     pub on_warn: bool,
     pub escalates: bool,
     pub is_unrepeatable: bool,
+    /// See [`Node::effects`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_effects: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -231,6 +234,7 @@ impl Vertex {
                 on_warn: node.recovery.retry_on_warn,
                 escalates: node.recovery.escalate.is_some(),
                 is_unrepeatable: node.recovery.is_unrepeatable,
+                has_effects: node.effects().next().is_some(),
             },
             question,
             judges: node.verdict != VerdictRule::Ignored,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{CallHistory, Ledger, Next, Stage, next};
 use crate::json::weight;
 use crate::record::{
-    Answer, Attempt, CallEnd, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed, Vertex,
-    in_run,
+    Answer, Attempt, AttemptKind, CallEnd, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed,
+    Vertex, in_run,
 };
 use crate::usage::Usage;
 
@@ -17,6 +17,9 @@ pub struct History {
     /// Of every attempt, also those that failed or never ended.
     pub usage: Usage,
     pub started_at: Option<Millis>,
+    /// The open pass carries on one that came to no end, and so may have begun by itself: after an
+    /// answer, a wait or a crash.
+    pub is_carried_on: bool,
     pub pinned: Option<Arc<Pinned>>,
     /// For how long some node has been at work, since the run began or last timed out.
     pub busy_ms: u64,
@@ -24,6 +27,9 @@ pub struct History {
     pub weight_of_calls: usize,
     /// The keys of all scratch paths so far.
     pub scratch: BTreeSet<String>,
+    /// The keys of the files outside the run folder that hold a person's fix to a node's work, until
+    /// the run is finished or a node works on them again.
+    pub fixes: BTreeSet<String>,
     nodes: HashMap<Arc<str>, NodeHistory>,
 }
 
@@ -84,8 +90,18 @@ impl History {
                     self.files.correct(key, version.clone());
                 }
                 // The workspace is the user's, so a change there is simply its new state.
-                (Drift::Edited | Drift::Mended, _) => self.files.disown(key, version.clone()),
+                (Drift::Edited | Drift::Mended, _) => {
+                    self.fixes.remove(key);
+                    self.files.disown(key, version.clone());
+                }
             }
+        }
+    }
+
+    pub(super) fn entrust(&mut self, id: &Arc<str>, keys: &[String], now: Millis) {
+        for key in keys {
+            self.files.write(key, self.files.current(key).cloned(), Some(id.clone()), now);
+            self.fixes.insert(key.clone());
         }
     }
 
@@ -121,7 +137,19 @@ impl History {
     }
 
     pub(super) fn end(&mut self, id: &Arc<str>, attempt: &Arc<Attempt>, now: Millis) {
+        let checked =
+            self.node(id).standing.clone().filter(|_| attempt.kind == AttemptKind::Edited);
         for (key, version) in &attempt.outputs {
+            // Outside the run folder nothing is put back for a check, so later writes are still there.
+            let is_as_before =
+                checked.as_ref().is_some_and(|it| it.outputs.get(key) == Some(version));
+            let writer = || self.files.get(key).and_then(|entry| entry.writer.as_ref());
+            if is_as_before && !in_run(key) && writer().is_some_and(|writer| writer != id) {
+                continue;
+            }
+            if attempt.kind == AttemptKind::Worked {
+                self.fixes.remove(key);
+            }
             self.files.write(key, version.clone(), Some(id.clone()), now);
         }
         // A step's only call leaves its result to this record.

@@ -82,7 +82,9 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
             let earlier = pass.as_ref().map(|pass| &pass.graph);
             let graph = graph.as_ref().or(earlier).filter(|graph| graph.is_sound());
             let graph = graph.ok_or(Unfounded("a graph"))?.clone();
+            let has_ended = |it: &Pass| matches!(it.closed, Some(Outcome::Ok | Outcome::Failed));
             history.open_pass(now);
+            history.is_carried_on = pass.as_ref().is_some_and(|earlier| !has_ended(earlier));
             Ok(pass.insert(Pass::open(settings.clone(), graph, now)).dispatch())
         }
         Event::Pinned(pinned) => {
@@ -91,6 +93,10 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
         }
         Event::Observed { files, cause } => {
             history.observe(files, *cause);
+            Ok(Vec::new())
+        }
+        Event::Entrusted { id, keys } => {
+            history.entrust(id, keys, now);
             Ok(Vec::new())
         }
         Event::Imported { id, attempt } => {
@@ -123,6 +129,7 @@ fn apply_in_pass(
         Event::Pinned(_)
         | Event::Opened { .. }
         | Event::Observed { .. }
+        | Event::Entrusted { .. }
         | Event::Imported { .. } => {}
         Event::Call { node, item, event } => {
             let id = &graph[*node].id;
@@ -178,6 +185,9 @@ fn apply_in_pass(
                 history.busy_ms = 0;
             }
             pass.closed = Some(*outcome);
+            if pass.has_finished_the_run() {
+                history.fixes.clear();
+            }
         }
     }
     Ok(())

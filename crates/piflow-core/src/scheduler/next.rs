@@ -48,6 +48,7 @@ pub fn next(vertex: &Vertex, attempt: &Attempt, answer: Option<&Answer>) -> Next
         FailureClass::Stopped | FailureClass::Interrupted => Next::Fail,
         FailureClass::OverBudget => Next::Hold,
         FailureClass::Setup => give_up,
+        _ if attempt.kind == AttemptKind::Adopted => give_up,
         _ if vertex.retry.is_unrepeatable && attempt.was_cut_off() => Next::Fail,
         _ if vertex.retry.is_unrepeatable && attempt.kind == AttemptKind::Edited => give_up,
         // A result that fails the gates now does not stand, so the node does its work afresh.

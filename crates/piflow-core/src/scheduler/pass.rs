@@ -126,6 +126,11 @@ impl Pass {
         self.weight_of_state - self.gates[node.index()].weight
     }
 
+    /// Whether it went well to the end of the whole graph.
+    pub fn has_finished_the_run(&self) -> bool {
+        self.closed == Some(Outcome::Ok) && self.nodes.iter().all(|it| it.phase != Phase::LeftOut)
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.dispatched.is_empty()
     }

@@ -68,7 +68,7 @@ pub enum Status {
 impl Progress {
     pub fn status(&self) -> Status {
         let verdict = self.attempt.as_ref().map(|attempt| attempt.verdict);
-        let worked = self.attempt.as_ref().is_some_and(|it| it.kind == AttemptKind::Worked);
+        let adopted = self.attempt.as_ref().is_some_and(|it| it.kind == AttemptKind::Adopted);
         let skipped = self.attempt.as_ref().is_some_and(|it| it.kind == AttemptKind::Skipped);
         let unanswered = self.answer.as_ref().is_some_and(|answer| answer.value.is_none());
         let needs_approval = self.question().is_some_and(|asked| asked.needs_approval);
@@ -77,7 +77,7 @@ impl Progress {
             (Phase::Asking, _) => Status::AwaitingInput,
             (Phase::Skipped, _) => Status::Reused,
             (Phase::Passed, _) if skipped => Status::Skipped,
-            (Phase::Passed, _) if self.reused || !worked => Status::Reused,
+            (Phase::Passed, _) if self.reused || adopted => Status::Reused,
             (Phase::Passed, Some(Verdict::Gap)) => Status::Gap,
             (Phase::Passed, _) => Status::Ok,
             (Phase::Failed, None | Some(Verdict::Error)) => Status::Error,

@@ -80,6 +80,7 @@ fn vertex(dice: &mut fastrand::Rng, position: usize, stage: u32) -> Vertex {
             feedback: dice.bool().then_some(Session::Warm),
             on_warn: false,
             is_unrepeatable: false,
+            has_effects: false,
             escalates: dice.f32() < 0.2,
         },
         question: (dice.f32() < 0.15)

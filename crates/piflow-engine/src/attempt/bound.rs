@@ -70,6 +70,10 @@ impl<'r> Bound<'r> {
         self.bindings().resolve_within(transform).expect("bug: a token was not checked")
     }
 
+    pub fn is_unjailed(&self) -> bool {
+        self.node.contract.full_access || self.run.settings.unjailed
+    }
+
     pub fn write_bases(&self) -> impl Iterator<Item = String> {
         self.node.write_scope().map(|entry| self.base(entry))
     }

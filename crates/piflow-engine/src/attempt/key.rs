@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::Bound;
 use super::bound::read_paths;
-use super::trial::{converse, seed};
+use super::trial::{converse, is_stood_in_for, seed};
 use crate::files::names::to_text;
 
 pub(crate) fn of(bound: &Bound) -> Key {
@@ -45,6 +45,8 @@ pub(crate) fn of(bound: &Bound) -> Key {
         Part::Model.add_to(&mut key, replayed.or_else(routed));
         let skill = converse::find_skill(bound, agent).ok().flatten();
         Part::Skill.add_to(&mut key, skill.and_then(|skill| whole(bound, &skill.folder)));
+    } else if let Some(replay) = run.settings.replay.as_ref().filter(|_| is_stood_in_for(node)) {
+        Part::Model.add_to(&mut key, replay.digest);
     }
     if let Some(round) = run.book.read(|state| state.pass().graph[bound.index].round) {
         let evidence = run.book.read(|state| state.pass().node(round.after).evidence());
@@ -74,6 +76,7 @@ fn definition(node: &Node) -> (Option<Digest>, Option<Digest>) {
     hasher.add(Digest::of_json(&node.verdict).0);
     add(&mut hasher, &node.contract);
     let (mut work, mut judging) = (node.ops.clone(), Ops::default());
+    work.steps.iter_mut().for_each(|step| step.may_repeat = None);
     if work.has_separable_gates() {
         judging.steps = work.steps.extract_if(.., |step| step.is_gate()).collect();
         (judging.checks, judging.expects) = (take(&mut work.checks), take(&mut work.expects));
@@ -148,9 +151,7 @@ fn add_files(bound: &Bound, key: &mut Key) {
     let roots = &run.settings.roots;
     let reaches = |folder: &str| paths.iter().any(|path| scope::contains(path, folder));
     // Without a jail a node can read anything, and a person who is asked may look at anything.
-    let sees_all = node.contract.full_access
-        || run.settings.unjailed
-        || (node.question.is_some() && node.agent().is_none());
+    let sees_all = bound.is_unjailed() || (node.question.is_some() && node.agent().is_none());
     let (sees_run, sees_workspace) =
         (sees_all || reaches(&roots.run), sees_all || reaches(&roots.workspace));
     let mut keys: BTreeSet<_> = paths.iter().map(|path| run.key(path)).collect();

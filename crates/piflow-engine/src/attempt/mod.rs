@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use piflow_core::plan::Session;
 use piflow_core::record::{Attempt, AttemptKind, Event, FailureClass, Files, Key, NodeIx, Verdict};
-use piflow_core::reuse::{Decision, decide};
+use piflow_core::reuse::{Decision, changed_sources, decide, with_gates_of};
 use piflow_core::scheduler::{Job, Retry};
 
 pub(crate) use self::bound::{Bound, read_paths};
@@ -49,23 +49,27 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
     };
     if let Job::Retry(retry) = job {
         let previous = run.book.read(|state| state.pass().node(node).attempt.clone());
-        let key = previous.as_ref().map(|it| it.key.clone()).unwrap_or_default();
-        let footing = match previous.as_ref().filter(|it| it.kind == AttemptKind::Edited) {
+        let (key, footing) = match previous.as_ref().filter(|it| it.kind == AttemptKind::Edited) {
             Some(edited) => {
                 let issue = edited.issues.first().map_or("", String::as_str);
-                Footing::because(format!("what it had left does not pass its gates: {issue}"))
+                let reason = format!("what it had left does not pass its gates: {issue}");
+                (key::of(&bound), Footing::because(reason))
             }
-            None => Footing { retry, previous, ..Footing::default() },
+            None => {
+                let key = previous.as_ref().map(|it| it.key.clone()).unwrap_or_default();
+                (key, Footing { retry, previous, ..Footing::default() })
+            }
         };
         return attempt(&bound, key, footing, stop);
     }
 
-    let key = key::of(&bound);
+    let mut key = key::of(&bound);
     let nothing_to_skip_to =
         |cause| EngineError::NothingToSkipTo { node: bound.node.id.clone(), cause };
-    let footing = match run.book.read(|state| decide(state, node, &key)) {
+    let footing = match decision(&bound, &key) {
         Decision::Run(reason) => Footing { reason, ..Footing::default() },
         Decision::Refuse(cause) => return Err(nothing_to_skip_to(cause)),
+        Decision::Spare(issue) => return Err(EngineError::WouldOverwrite(issue)),
         Decision::Withhold(issue) => return Ok(refuse(run, node, issue)),
         Decision::Reuse(earlier) => {
             if place::restore(run, node, &earlier.outputs)? && place::refold(run, node, &earlier)? {
@@ -85,7 +89,13 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
                 ..Footing::because("it was asked to go on".into())
             }
         }
-        Decision::Recheck(earlier, edits) => Footing::on(earlier, edits, &bound)?,
+        Decision::Recheck(earlier, edits) => {
+            // `--from` does not vouch for the work, so a later run still sees what has changed.
+            if bound.node.stage < run.settings.first_stage && edits.is_empty() {
+                key = with_gates_of(&earlier.key, &key);
+            }
+            Footing::on(earlier, edits, &bound)?
+        }
         Decision::Adopt => {
             let artifacts = bound.node.contract.artifacts.iter().map(|text| bound.path(text));
             if let Some(path) =
@@ -103,6 +113,23 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
         }
     };
     attempt(&bound, key, footing, stop)
+}
+
+/// What becomes of the node. A reason to run it names an input file that has changed, if it can.
+pub(crate) fn decision(bound: &Bound, key: &Key) -> Decision {
+    let run = bound.run;
+    match run.book.read(|state| decide(state, bound.index, key)) {
+        Decision::Run(Some(reason)) => {
+            let earlier = run.book.read(|it| it.history.node(&bound.node.id).standing().cloned());
+            let file = earlier.filter(|it| !it.key.is_empty()).and_then(|earlier| {
+                changed_sources(&earlier, key)
+                    .find_map(|root| run.sources.edited_within(root, earlier.started_at))
+            });
+            let named = file.map(|file| format!(" (edited: `{file}`)")).unwrap_or_default();
+            Decision::Run(Some(reason + &named))
+        }
+        decision => decision,
+    }
 }
 
 impl Footing {
@@ -138,8 +165,7 @@ fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Resu
         return Ok(Event::Suspended { node, until: None });
     }
     let calls_model = footing.kind == AttemptKind::Worked && bound.node.agent().is_some();
-    let spent = run.book.read(|state| state.history.usage);
-    if calls_model && run.settings.budget.exhausted_by(&spent).is_some() {
+    if calls_model && run.purse.exhausted().is_some() {
         return Ok(Event::Held { node });
     }
     if footing.kind == AttemptKind::Worked && !footing.retry.keep_files {
@@ -150,6 +176,9 @@ fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Resu
         Ok(reach) => reach,
         Err(issue) => return Ok(refuse(run, node, issue)),
     };
+    if bound.is_unjailed() {
+        run.sources.stop_watching();
+    }
     let paths = reach.granted().map(|it| it.path.as_str());
     let worktree = run.worktree.as_ref().and_then(|it| it.enter(paths).then_some(it));
     let attempt = Trial::begin(bound, &reach, key, footing, stop).and_then(Trial::conduct);

@@ -3,8 +3,10 @@
 
 mod baseline;
 mod book;
+mod mends;
 mod monitor;
 mod predict;
+mod purse;
 mod recover;
 pub mod remote;
 mod request;
@@ -22,6 +24,7 @@ use piflow_core::scheduler::{Progress, State, apply};
 use self::book::Book;
 use self::monitor::Monitor;
 pub use self::predict::{Forecast, Prediction, predict};
+pub use self::purse::Purse;
 pub use self::request::{DEFAULT_MAX_CONCURRENT, check_args, default_settings};
 pub(crate) use self::request::{own_program, settings_at};
 pub(crate) use self::run::Run;
@@ -52,6 +55,8 @@ pub struct Request {
     pub unattended: bool,
     /// What the project's runs share. A flow needs it.
     pub runner: Option<Arc<Runner>>,
+    /// The budget of the flow that this run is inside of, which takes the place of its own.
+    pub purse: Option<Arc<Purse>>,
     /// The machines that do the work, if not this one.
     pub fleet: Option<Arc<dyn remote::Fleet>>,
 }
@@ -244,7 +249,7 @@ fn open_pass(run: &Run, request: &Request) -> Result<()> {
         if let Some(baseline) = &request.baseline {
             baseline::import(run, baseline)?;
         }
-        recover::observe_workspace(run)?;
+        mends::observe_workspace(run)?;
     }
     let mut graph = Graph::of(&run.plan);
     if request.fleet.is_some() {

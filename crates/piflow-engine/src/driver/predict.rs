@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use piflow_core::plan::Schedule;
 use piflow_core::record::{Answer, Attempt, Event, Graph, NodeIx, Outcome, Verdict};
-use piflow_core::reuse::{Decision, decide};
+use piflow_core::reuse::Decision;
 use piflow_core::scheduler::{Job, Phase};
 
 use super::book::{Book, Task};
 use super::{Claim, Request, Run};
-use crate::attempt::{Bound, key};
+use crate::attempt::{Bound, decision, key};
 use crate::error::{EngineError, Result};
 use crate::folder::RunFolder;
 use crate::folder::journal::{Journal, replay};
@@ -110,10 +110,7 @@ fn foresee(run: &Run, node: NodeIx, job: Job, doubt: Option<String>) -> (Forecas
         (Job::Skip, _) => return (Forecast::Reused, Event::Skipped { node }),
         (Job::Retry(_), _) => Decision::Run(Some("it has retries left".into())),
         (Job::First, _) => match Bound::new(run, node) {
-            Ok(bound) => {
-                let key = key::of(&bound);
-                run.book.read(|state| decide(state, node, &key))
-            }
+            Ok(bound) => decision(&bound, &key::of(&bound)),
             Err(_) => Decision::Run(None),
         },
     };
@@ -129,7 +126,9 @@ fn foresee(run: &Run, node: NodeIx, job: Job, doubt: Option<String>) -> (Forecas
         }
         Decision::Recheck(earlier, edits) => (Forecast::Rechecked, Some(earlier), edits),
         Decision::Adopt => (Forecast::Reused, None, Default::default()),
-        Decision::Withhold(cause) => (Forecast::Refused(cause), last_passed, Default::default()),
+        Decision::Withhold(cause) | Decision::Spare(cause) => {
+            (Forecast::Refused(cause), last_passed, Default::default())
+        }
         Decision::Continue(..) => (Forecast::Runs(None), last_passed, Default::default()),
         Decision::Run(reason) => (Forecast::Runs(reason), last_passed, Default::default()),
         Decision::Refuse(cause) => {

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use piflow_core::record::{
-    Attempt, Drift, Event, FailureClass, Files, Millis, NodeIx, Outcome, Verdict, Version, in_run,
+    Attempt, Drift, Event, FailureClass, Files, Millis, NodeIx, Verdict, Version,
 };
-use piflow_core::reuse::is_test;
+use piflow_core::reuse::vouching;
 use piflow_core::scheduler::{FileEntry, OpenAttempt};
 use piflow_core::scope;
 
@@ -62,32 +62,12 @@ pub(super) fn observe_run_folder(run: &Run) -> Result<()> {
             }
         });
     });
+    run.sources
+        .note_edited(differing.keys().filter(|it| !outputs.contains_key(*it)).cloned().collect());
     run.keep_all(&outputs)?;
     run.keep_all(&lost)?;
     record(run, lost, Drift::Lost)?;
     record(run, differing, Drift::Edited)
-}
-
-/// Of the workspace, only what nodes wrote is the journal's concern. Until the run is done, an edit
-/// there mends a node's work; undoing that work, and any change after the end, discards it.
-pub(super) fn observe_workspace(run: &Run) -> Result<()> {
-    let written = run.book.read(|state| {
-        let written =
-            state.history.files.iter().filter(|(key, it)| !in_run(key) && it.written_at > 0);
-        written.map(|(key, _)| key.clone()).collect()
-    });
-    let mut edited = differing(run, written);
-    let mended: Files = run.book.read(|state| {
-        let is_unfinished = state.pass.as_ref().is_some_and(|it| it.closed != Some(Outcome::Ok));
-        let is_mended = |key: &String, now: &mut Option<Version>| {
-            let entry = state.history.files.get(key).filter(|_| is_unfinished && now.is_some());
-            entry.is_some_and(|entry| entry.writer.is_some() && entry.original != *now)
-        };
-        edited.extract_if(.., is_mended).collect()
-    });
-    run.keep_all(&mended)?;
-    record(run, mended, Drift::Mended)?;
-    record(run, edited, Drift::Edited)
 }
 
 /// Whether a finished node's output has changed during this pass.
@@ -105,27 +85,22 @@ pub(super) fn has_hand_edits(run: &Run) -> bool {
     })
 }
 
-/// A workspace file that has changed under a node that is asking, or under a test before it. None
-/// is named if a new pass could repeat an effect.
+/// A workspace file that has changed under a node that is asking, or under a gate before it.
 pub(super) fn moved_under(run: &Run, asking: NodeIx) -> Option<String> {
     let attempts: Vec<_> = run.book.read(|state| {
         let pass = state.pass();
-        let ended = || {
-            pass.graph.iter().filter_map(|(node, vertex)| {
-                Some((node, vertex, pass.node(node).attempt.as_ref()?))
-            })
-        };
-        let has_had_effect = ended().any(|(_, vertex, _)| vertex.retry.is_unrepeatable);
-        let bears = ended().filter(|&(node, vertex, attempt)| {
-            node == asking || (vertex.stage < pass.graph[asking].stage && is_test(vertex, attempt))
+        let stage = pass.graph[asking].stage;
+        let before = pass.graph.iter().filter(|&(node, it)| node == asking || it.stage < stage);
+        let gates = before.filter_map(|(node, vertex)| {
+            pass.node(node).attempt.clone().filter(|it| vouching(vertex, it).is_some())
         });
-        bears.filter(|_| !has_had_effect).map(|(.., attempt)| attempt.clone()).collect()
+        gates.collect()
     });
     run.sources.moved_from(run, attempts.iter().map(|attempt| &attempt.key))
 }
 
 /// Those of `keys` that are not as the journal says, as they are.
-fn differing(run: &Run, keys: Vec<String>) -> Files {
+pub(super) fn differing(run: &Run, keys: Vec<String>) -> Files {
     let paths = keys.iter().map(|key| run.settings.roots.path(key));
     let found = paths.filter_map(|path| Some(Found { stat: stat(&path)?, path })).collect();
     let mut files: Files = keys.into_iter().map(|key| (key, None)).collect();
@@ -153,7 +128,7 @@ fn was_lost_to_power_cut(
         && found.map_or(!is_artifact, predates_record)
 }
 
-fn record(run: &Run, files: Files, cause: Drift) -> Result<()> {
+pub(super) fn record(run: &Run, files: Files, cause: Drift) -> Result<()> {
     if files.is_empty() { Ok(()) } else { run.book.record(Event::Observed { files, cause }) }
 }
 

@@ -69,6 +69,7 @@ impl Request {
             home: real_path(&piflow_home())?.into(),
             program: own_program()?,
             runner: None,
+            purse: None,
             fleet: None,
             baseline: None,
             park: false,

@@ -8,8 +8,8 @@ use piflow_core::digest::Digest;
 use piflow_core::plan::Plan;
 use piflow_core::record::{Files, Settings, Version, in_run};
 
-use super::Request;
 use super::book::Book;
+use super::{Purse, Request};
 use crate::agent::Router;
 use crate::attempt::sources::Sources;
 use crate::error::{At, Result};
@@ -32,6 +32,7 @@ pub(crate) struct Run {
     pub folder: RunFolder,
     pub home: PathBuf,
     pub book: Book,
+    pub purse: Arc<Purse>,
     pub store: Store,
     pub hashes: Hashes,
     pub sources: Sources,
@@ -66,7 +67,10 @@ impl Run {
         session: Option<Arc<Session>>,
     ) -> Self {
         let folder = RunFolder::at(&request.settings.roots.run);
+        let spent = book.read(|state| state.history.usage);
+        let own_purse = || Arc::new(Purse::new(request.settings.budget, spent));
         Self {
+            purse: request.purse.clone().unwrap_or_else(own_purse),
             plan: request.plan.clone(),
             settings: Arc::new(Settings {
                 fleet: request.fleet.as_ref().map(|fleet| fleet.address().clone()),

@@ -178,6 +178,7 @@ impl Runner {
             park: true,
             unattended: false,
             runner: Some(self.clone()),
+            purse: None,
             fleet: self.fleet(),
         })
     }

@@ -1,5 +1,7 @@
 //! The takes that a run's journal holds.
 
+use std::collections::HashSet;
+
 use piflow_core::plan::Call;
 use piflow_core::record::{Attempt, AttemptKind, CallEnd, FailureClass, in_run};
 use piflow_core::scheduler::{NodeHistory, Stage, State};
@@ -12,10 +14,13 @@ impl Replay {
     pub fn of_run(folder: &RunFolder, state: &State) -> Self {
         let mut replay = Self { recording: Some(folder.clone()), ..Self::default() };
         let plan = state.history.pinned.as_ref().map(|pinned| &pinned.plan);
+        let vertices = state.pass.iter().flat_map(|pass| &pass.graph.0);
+        let acting: HashSet<_> =
+            vertices.filter(|it| it.retry.has_effects).map(|it| &it.id).collect();
         for (id, history) in state.history.nodes() {
             match plan.and_then(|plan| plan.node(id)?.call()) {
                 Some(call) => replay.add_calls(id, call, history),
-                None => replay.stub(id, agent_takes(history)),
+                None => replay.stub(id, takes(history, acting.contains(id))),
             }
         }
         replay.script.0.retain(|_, takes| !takes.is_empty());
@@ -55,7 +60,7 @@ impl Replay {
 }
 
 /// The chain of retries that led to the result which the node last went by.
-fn agent_takes(history: &NodeHistory) -> Vec<Take> {
+fn takes(history: &NodeHistory, has_effects: bool) -> Vec<Take> {
     let last = history.standing().map_or(0, |attempt| attempt.number);
     let counts = |attempt: &Attempt| {
         let says_nothing = matches!(attempt.class(), Some(FailureClass::UsageLimit(_)));
@@ -65,16 +70,30 @@ fn agent_takes(history: &NodeHistory) -> Vec<Take> {
     };
     let (mut takes, mut place) = (Vec::new(), u32::MAX);
     for attempt in history.attempts.iter().rev().filter(|attempt| counts(attempt)) {
-        let Some(agent) = attempt.agent.as_ref().filter(|_| attempt.tries.earlier() < place) else {
-            continue;
+        let take = match &attempt.agent {
+            _ if attempt.tries.earlier() >= place => continue,
+            Some(agent) => Take {
+                files: agent.written.clone(),
+                returned: attempt.returned.clone(),
+                failure: agent.failure.clone(),
+            },
+            None if has_effects && attempt.class() != Some(FailureClass::Setup) => {
+                commands_take(attempt)
+            }
+            None => continue,
         };
         place = attempt.tries.earlier();
-        takes.push(Take {
-            files: agent.written.clone(),
-            returned: attempt.returned.clone(),
-            failure: agent.failure.clone(),
-        });
+        takes.push(take);
     }
     takes.reverse();
     takes
+}
+
+/// A failed gate is not part of it, since the replay runs the gates itself.
+fn commands_take(attempt: &Attempt) -> Take {
+    let failed = attempt.steps.iter().find(|step| step.blocks && !step.is_gate);
+    let cut_off = attempt.issues.first().filter(|_| attempt.was_cut_off());
+    let issue = failed.and_then(|step| step.problem.as_ref()).or(cut_off);
+    let failure = attempt.class().zip(issue.cloned());
+    Take { files: attempt.outputs.clone(), returned: None, failure }
 }

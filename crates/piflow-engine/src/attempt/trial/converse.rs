@@ -145,8 +145,8 @@ impl Trial<'_> {
                     context_peak = context_peak.max(Some(spent.tokens()));
                 }
                 recorded = run.book.record(Event::Spent { node: bound.index, usage: spent });
-                let total = run.book.read(|state| state.history.usage);
-                recorded.is_ok() && !(continues && run.settings.budget.overrun_by(&total))
+                run.purse.spend(spent);
+                recorded.is_ok() && !(continues && run.purse.is_overrun())
             }
         })?;
         self.cell = Some(cell);

@@ -16,6 +16,7 @@ use piflow_core::plan::{Step, When};
 use piflow_core::record::{Attempt, AttemptKind, FailureClass, Files, Key, Kill, Version, in_run};
 use piflow_core::verdict::{Findings, settle};
 
+pub(super) use self::stand_in::is_stood_in_for;
 use super::reach::Reach;
 use super::watch::Watch;
 use super::{Bound, Footing, place};
@@ -90,7 +91,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn conduct(mut self) -> Result<Attempt> {
-        if self.bound.node.recovery.is_unrepeatable {
+        if self.bound.node.effects().next().is_some() {
             // Whoever takes the run up after a loss has to know that this attempt began.
             self.bound.run.book.flush()?;
         }
@@ -187,10 +188,14 @@ impl<'a> Trial<'a> {
     }
 
     fn take_turn(&mut self) -> Result<()> {
-        let Some(agent) = self.bound.node.agent() else { return Ok(()) };
-        match &self.bound.run.script {
-            Some(script) => self.stand_in(script)?,
-            None => self.converse(agent)?,
+        let node = self.bound.node;
+        match (node.agent(), &self.bound.run.script) {
+            (Some(agent), None) => self.converse(agent)?,
+            (Some(_), Some(script)) => self.stand_in_for_agent(script)?,
+            (None, Some(script)) if is_stood_in_for(node) => {
+                return self.stand_in_for_commands(script);
+            }
+            (None, _) => return Ok(()),
         }
         self.note_agents_part()
     }
@@ -267,6 +272,9 @@ impl<'a> Trial<'a> {
             attempt.key.clear();
         }
         run.sources.void_moved(run, &mut attempt.key);
+        if self.bound.is_unjailed() {
+            attempt.committed = run.sources.commit_moved(run);
+        }
         let texts =
             attempt.issues.iter_mut().chain(&mut attempt.summary).chain([&mut attempt.evidence]);
         let checks = attempt

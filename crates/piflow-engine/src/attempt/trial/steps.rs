@@ -25,9 +25,14 @@ impl Trial<'_> {
         let is_due = match (self.footing.kind, &step.body) {
             (AttemptKind::Worked, _) | (_, StepBody::Transform(_)) => true,
             (AttemptKind::Edited, StepBody::Run(_)) => is_gate,
-            (AttemptKind::Adopted | AttemptKind::Skipped, StepBody::Run(_)) => false,
+            (AttemptKind::Adopted, StepBody::Run(command)) => command.is_declared_gate,
+            (AttemptKind::Skipped, StepBody::Run(_)) => false,
         };
         if !is_due {
+            return Ok(());
+        }
+        if self.leaves_out(step) {
+            self.attempt.issues.push(format!("{} was not run in a replay", step.name));
             return Ok(());
         }
         let started = Instant::now();
@@ -51,7 +56,7 @@ impl Trial<'_> {
         result.blocks = result.problem.is_some() && step.on_failure == Consequence::Block;
         result.duration_ms = clock::millis(started.elapsed());
         self.attempt.steps.push(result);
-        Ok(())
+        self.note_effects_part(step)
     }
 
     fn derive(&mut self, authored: &Transform) -> Result<Result<(), String>> {
@@ -79,7 +84,7 @@ impl Trial<'_> {
         hasher.finish().expect("bug: nothing was hashed")
     }
 
-    fn look_at(&self, paths: &[piflow_core::token::Text]) -> Files {
+    pub(super) fn look_at(&self, paths: &[piflow_core::token::Text]) -> Files {
         let run = self.bound.run;
         let roots: Vec<_> = paths.iter().map(|text| run.key(&self.bound.base(text))).collect();
         survey(run, &roots, &[]).into_iter().map(|(key, seen)| (key, Some(seen.version))).collect()

@@ -38,14 +38,15 @@ impl Trial<'_> {
                 bytes: found.unwrap_or(0),
             });
         }
-        if !is_verifiable || self.footing.kind == AttemptKind::Adopted {
+        if !is_verifiable {
             return;
         }
         self.apply_schema(&present);
         let sentinels = present.iter().filter_map(|path| self.check_sentinel(path));
         let checks = node.ops.expects.iter().chain(&node.ops.checks).map(|check| self.check(check));
         self.attempt.checks = sentinels.chain(checks).collect();
-        if node.agent().is_some() {
+        // Files that were put in a node's place come without a return.
+        if node.agent().is_some() && self.footing.kind != AttemptKind::Adopted {
             self.check_return();
         }
         self.apply_verdict_rule(&present);

@@ -18,7 +18,7 @@ use super::relay::{Relay, Spool};
 use super::transfer::{Transfer, changes};
 use super::{Done, Entry, Errand, Link, Order, Shelf};
 use crate::driver::book::Book;
-use crate::driver::{Request, Run, run};
+use crate::driver::{Purse, Request, Run, run};
 use crate::error::{At, EngineError, Result};
 use crate::files::names::to_text;
 use crate::flow::{Runner, Session, Setup};
@@ -99,6 +99,7 @@ impl Replica {
         let relay = Relay::new(&self.shelf, &self.spool, &self.prefix, link);
         let (book, relayed) = Book::relayed(self.state.clone());
         run.book = book;
+        run.purse = Arc::new(Purse::new(run.settings.budget, self.state.history.usage));
         let Some((done, changed)) = relay.carry_out(&run, relayed, errand)? else {
             return Ok(None);
         };

@@ -142,7 +142,8 @@ impl Item<'_> {
             step.call.timeout_ms.map(|limit| Instant::now() + Duration::from_millis(limit));
         let is_overdue = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let spent_before = claim.state().history.usage;
-        request.settings.budget = step.allowance(&spent_before);
+        request.settings.budget = step.run.settings.budget;
+        request.purse = Some(step.run.purse.clone());
         let state = claim.drive_until(
             &request,
             &|| step.stop.is_raised() || is_overdue(),

@@ -1,7 +1,6 @@
-//! A flow's budget. Only its child runs spend, so each is given what the flow has left.
+//! A flow's budget. Only its child runs spend, all from the flow's own purse.
 
-use piflow_core::plan::Tool;
-use piflow_core::record::{Budget, Event, Outcome, Parked};
+use piflow_core::record::{Event, Outcome, Parked};
 use piflow_core::scheduler::Stage;
 use piflow_core::usage::Usage;
 
@@ -10,25 +9,6 @@ use super::call::Item;
 use crate::error::Result;
 
 impl Step<'_> {
-    /// The budget of a child run that has spent `own` so far.
-    pub(super) fn allowance(&self, own: &Usage) -> Budget {
-        let (budget, spent) = (self.run.settings.budget, self.spent());
-        if budget.exhausted_by(&spent).is_some() {
-            return Budget { nano_usd: None, tokens: Some(0) };
-        }
-        let share = |cap: u64, spent: u64, own: u64| {
-            let left = cap - spent;
-            // A running agent is stopped at one and a half times its cap. A skill has just one, so
-            // its cap can put that point where the flow's own would.
-            let margin = if self.call.tool == Tool::AgentSkill { spent / 3 } else { 0 };
-            own.saturating_add(left + margin)
-        };
-        Budget {
-            nano_usd: budget.nano_usd.map(|cap| share(cap, spent.nano_usd, own.nano_usd)),
-            tokens: budget.tokens.map(|cap| share(cap, spent.tokens(), own.tokens())),
-        }
-    }
-
     pub(super) fn note_spending(&self, usage: Usage) -> Result<()> {
         if usage == Usage::default() {
             return Ok(());
@@ -51,16 +31,14 @@ impl Step<'_> {
                 total += child.state.history.usage;
             }
         }
-        self.note_spending(total.since(&noted))
+        let unnoted = total.since(&noted);
+        self.run.purse.spend(unnoted);
+        self.note_spending(unnoted)
     }
 
     /// Lets the work under way finish, and parks the flow until its budget is raised.
     pub(super) fn park_for_budget(&self) {
-        let why = self.run.settings.budget.exhausted_by(&self.spent());
+        let why = self.run.purse.exhausted();
         self.run.book.wind_down(Outcome::Parked(why.unwrap_or(Parked::Budget)));
-    }
-
-    fn spent(&self) -> Usage {
-        self.run.book.read(|state| state.history.usage)
     }
 }

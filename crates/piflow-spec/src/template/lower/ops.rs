@@ -30,7 +30,7 @@ pub(super) struct Envelope {
     pub on_failure: Consequence,
     pub reads: Vec<Text>,
     pub writes: Vec<Text>,
-    pub idempotent: bool,
+    pub idempotent: Option<bool>,
     pub result_file: Option<Text>,
 }
 
@@ -42,7 +42,7 @@ impl Envelope {
             on_failure: Consequence::Block,
             reads: Vec::new(),
             writes: Vec::new(),
-            idempotent: true,
+            idempotent: None,
             result_file: None,
         }
     }
@@ -75,7 +75,7 @@ impl Lowering<'_, '_> {
             on_failure: chosen.unwrap_or_default(),
             reads: NonEmpty::texts(&op.reads),
             writes: NonEmpty::texts(&op.writes),
-            idempotent: op.idempotent.unwrap_or(true),
+            idempotent: op.idempotent,
             result_file: op.result_file.as_ref().map(NonEmpty::text),
             ..Envelope::named(
                 op.id.as_ref().map_or_else(|| format!("op[{index}]"), |it| it.0.clone()),
@@ -99,7 +99,8 @@ impl Lowering<'_, '_> {
                 Some(When::OnFailure) => plan::When::Failure,
                 Some(When::Always) => plan::When::Always,
             };
-            let is_gate = op.writes.is_empty() && !self.spec.programmatic && envelope.idempotent;
+            let is_gate =
+                op.writes.is_empty() && !self.spec.programmatic && op.idempotent != Some(false);
             self.run_step(
                 Family::Run,
                 Command { is_gate, ..command },
@@ -262,13 +263,15 @@ impl Lowering<'_, '_> {
 
     pub(super) fn run_step(&mut self, family: Family, command: Command, envelope: &Envelope) {
         let result_file = envelope.result_file.clone();
-        self.draft.node.recovery.is_unrepeatable |= !envelope.idempotent;
+        self.draft.node.recovery.is_unrepeatable |= envelope.idempotent == Some(false);
         self.step(family, StepBody::Run(Command { result_file, ..command }), envelope);
     }
 
     fn step(&mut self, family: Family, body: StepBody, envelope: &Envelope) {
         let Envelope { name, when, on_failure, reads, writes, idempotent, .. } = envelope.clone();
-        let idempotent = idempotent && !reads.is_empty() && !writes.is_empty();
-        self.steps.push((family, Step { name, when, on_failure, reads, writes, idempotent, body }));
+        let may_repeat = idempotent;
+        let idempotent = may_repeat != Some(false) && !reads.is_empty() && !writes.is_empty();
+        let step = Step { name, when, on_failure, reads, writes, idempotent, may_repeat, body };
+        self.steps.push((family, step));
     }
 }

@@ -1,0 +1,100 @@
+//! What people changed, between passes, of the nodes' work in the workspace.
+//!
+//! Until the run is finished, such an edit is a fix. It counts as that node's own write, together
+//! with whatever else has changed where the node may write, so it reruns nothing that came before.
+//! Undoing the work, and any change after the end, discards the work instead.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use piflow_core::plan::Node;
+use piflow_core::record::{Drift, Event, Files, Version, in_run};
+use piflow_core::scheduler::State;
+use piflow_core::scope::is_litter;
+
+use super::Run;
+use super::recover::{differing, record};
+use crate::attempt::sources::fixed_key;
+use crate::attempt::watch::{survey, unjournalled};
+use crate::error::Result;
+
+pub(super) fn observe_workspace(run: &Run) -> Result<()> {
+    let written = run.book.read(|state| {
+        let written =
+            state.history.files.iter().filter(|(key, it)| !in_run(key) && it.written_at > 0);
+        written.map(|(key, _)| key.clone()).collect()
+    });
+    let mut edited = differing(run, written);
+    run.keep_all(&edited)?;
+    let mut mended = run.book.read(|state| fixes_by_node(run, state, &mut edited));
+    // Where several nodes may write, a file is the last one's.
+    for node in run.plan.nodes.iter().rev() {
+        let Some(mut files) = mended.remove(node.id.as_str()) else { continue };
+        let nearby = changed_nearby(run, node);
+        edited.retain(|key, _| !nearby.contains_key(key));
+        let is_anothers = |key: &String| mended.values().any(|theirs| theirs.contains_key(key));
+        files.extend(nearby.into_iter().filter(|(key, _)| !is_anothers(key)));
+        if !files.is_empty() {
+            run.keep_all(&files)?;
+            let (id, keys) = (node.id.as_str().into(), files.keys().cloned().collect());
+            run.book.record(Event::Entrusted { id, keys })?;
+            record(run, files, Drift::Mended)?;
+        }
+    }
+    record(run, edited, Drift::Edited)
+}
+
+/// Takes the fixes out of `edited`. A node that holds an earlier fix is listed without any new one.
+fn fixes_by_node<'r>(run: &'r Run, state: &State, edited: &mut Files) -> BTreeMap<&'r str, Files> {
+    let mut fixes = BTreeMap::<_, Files>::new();
+    let Some(pass) = state.pass.as_ref() else { return fixes };
+    let (ledger, held) = (&state.history.files, &state.history.fixes);
+    if (edited.is_empty() && held.is_empty()) || pass.has_finished_the_run() {
+        return fixes;
+    }
+    let skipped = pass.graph.iter().filter(|(node, _)| pass.node(*node).attempt.is_none());
+    let skipped: BTreeSet<_> = skipped.map(|(_, vertex)| &*vertex.id).collect();
+    // A fix loop's earlier rounds are history, so the last one that ran answers for their files.
+    let mut owners = BTreeMap::new();
+    let mut owner = |key: &str| {
+        let id = ledger.get(key)?.writer.clone()?;
+        *owners.entry(id).or_insert_with_key(|id| {
+            let writer = run.plan.node(id)?;
+            let is_round = |it: &&Node| {
+                it.round.is_some()
+                    && it.stage > writer.stage
+                    && (&it.origin.folder, &it.contract)
+                        == (&writer.origin.folder, &writer.contract)
+                    && !skipped.contains(it.id.as_str())
+                    && state.history.node(&it.id).standing().is_some()
+            };
+            Some(run.plan.nodes.iter().rfind(is_round).unwrap_or(writer).id.as_str())
+        })
+    };
+    // Somebody who has taken all of a fix back wants the work redone.
+    let undoes = |key: &str, now: &Option<Version>| {
+        now.is_none() || ledger.get(key).is_some_and(|entry| entry.original == *now)
+    };
+    let kept = held.iter().filter(|key| !edited.get(*key).is_some_and(|now| undoes(key, now)));
+    fixes.extend(kept.filter_map(|key| owner(key)).map(|id| (id, Files::new())));
+    edited.retain(|key, now| {
+        let Some(id) = owner(key).filter(|_| !undoes(key, now)) else { return true };
+        fixes.entry(id).or_default().insert(key.clone(), now.clone());
+        false
+    });
+    fixes
+}
+
+/// What differs from the journal where the node may write. Its attempt journalled all that was
+/// there, unless it was made in another run.
+fn changed_nearby(run: &Run, node: &Node) -> Files {
+    let is_journalled = run.book.read(|state| {
+        let standing = state.history.node(&node.id).standing();
+        standing.is_some_and(|it| Some(it.started_at) >= state.history.started_at)
+    });
+    let bases = node.write_scope().filter_map(|text| fixed_key(text, &run.settings));
+    let roots: Vec<_> = bases.filter(|key| is_journalled && !in_run(key)).collect();
+    let scratch = run.scratch();
+    let mut files = unjournalled(run, &roots, &scratch, &survey(run, &roots, &scratch));
+    files.retain(|key, now| *now != Some(Version::Folder) && !is_litter(key));
+    files
+}

@@ -1,0 +1,97 @@
+//! Commands that act on more than files.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::project::{Project, TEMPLATE, sh, wait_until};
+use crate::steering::WAIT;
+
+const SEND: &str = "echo sent >> {{WORKSPACE}}/log/sent; echo 7 > send.txt";
+
+fn sender(script: &str, idempotent: Option<bool>, mut contract: Value) -> Project {
+    let project = Project::new();
+    let mut op = sh(script);
+    op.as_object_mut().unwrap().extend(idempotent.map(|it| ("idempotent".into(), it.into())));
+    (contract["scratch"], contract["artifacts"]) =
+        (json!(["{{WORKSPACE}}/log/"]), json!(["send.txt"]));
+    project.node("send", json!({"op": [op], "contract": contract}));
+    project
+}
+
+fn times_sent(project: &Project) -> usize {
+    std::fs::read_to_string(project.root.join("log/sent")).unwrap_or_default().lines().count()
+}
+
+#[test]
+fn after_a_crash_a_command_with_the_means_to_act_waits_for_a_person() {
+    for (contract, idempotent, repeats) in [
+        (json!({"env": ["DEPLOY_TOKEN"]}), None, false),
+        (json!({"fullAccess": true}), None, false),
+        (json!({"env": ["DEPLOY_TOKEN"]}), Some(true), true),
+        (json!({"env": ["RUSTFLAGS"]}), None, true),
+    ] {
+        let project = sender(&format!("{SEND}; {WAIT}"), idempotent, contract);
+        let run = project.start_run(&[]);
+        wait_until("it has sent", || times_sent(&project) == 1);
+        run.signal(Signal::KILL);
+        run.finish();
+        project.release();
+        project.run(&[]).exits(if repeats { 0 } else { 1 });
+        assert_eq!(times_sent(&project), 1 + usize::from(repeats));
+    }
+}
+
+#[test]
+fn a_replay_takes_an_effects_files_from_the_recording() {
+    for (contract, idempotent) in [(json!({}), Some(false)), (json!({"env": ["API_KEY"]}), None)] {
+        let project = sender(SEND, idempotent, contract);
+        project.task("file", &["send"], "cp send.txt file.txt").run(&[]).exits(0);
+        project.piflowctl(&["run", TEMPLATE, "--run", "copy", "--replay", "one"]).exits(0);
+        assert_eq!(project.read(".piflow/demo/runs/copy/file.txt"), "7\n");
+        project.piflowctl(&["test", "--record", "one"]).exits(0);
+        project.piflowctl(&["test"]).exits(0);
+        assert_eq!(times_sent(&project), 1);
+    }
+}
+
+#[test]
+fn a_case_has_to_say_what_an_effect_came_to() {
+    let project = sender(SEND, Some(false), json!({}));
+    let case = ".piflow/demo/tests/plain.yaml";
+    project
+        .write(case, "expect: {status: completed}")
+        .piflowctl(&["test"])
+        .exits(1)
+        .says("may have an effect");
+    project.write(
+        case,
+        "results: {send: {error: declined}}\nexpect: {status: failed, nodes: {send: blocked}}",
+    );
+    project.piflowctl(&["test"]).exits(0);
+}
+
+#[test]
+fn a_replay_leaves_out_the_effect_that_follows_an_agent() {
+    let mut project = Project::new();
+    let mut op = sh(SEND);
+    (op["idempotent"], op["writes"]) = (json!(false), json!(["send.txt"]));
+    let more = json!({"op": [op], "contract": {"scratch": ["{{WORKSPACE}}/log/"]}});
+    project.stub_agent("echo > draft.txt; say Done").agent_task("draft", &[], more);
+    project.run(&[]).exits(0);
+    project.piflowctl(&["run", TEMPLATE, "--run", "copy", "--replay", "one"]).exits(0);
+    assert_eq!(
+        (times_sent(&project), &*project.read(".piflow/demo/runs/copy/send.txt")),
+        (1, "7\n")
+    );
+}
+
+#[test]
+fn a_run_that_goes_on_after_an_answer_does_not_repeat_an_effect_whose_input_changed() {
+    let project = sender(SEND, Some(false), json!({"readScope": ["{{WORKSPACE}}/f"]}));
+    let ask = json!({"deps": ["send"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
+    let run = project.write("f", "1").node("ask", ask).start_run(&[]);
+    project.wait_for("ask", "awaiting-input");
+    project.write("f", "2").piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
+    run.finish().exits(1).says("has had its effect already");
+    assert_eq!(times_sent(&project), 1);
+}
