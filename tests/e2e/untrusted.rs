@@ -161,3 +161,12 @@ fn a_secret_is_no_argument_for_a_workflow() {
         flows.piflowctl(&["check", "flows"]).exits(code).says(said);
     }
 }
+
+#[test]
+fn a_cases_argument_is_taken_as_it_is_written() {
+    let project = Project::new();
+    let contract = json!({"artifacts": ["out"]});
+    project.node("a", json!({"contract": contract, "op": [sh("printf {{arg.v}} > out")]}));
+    project.write(".piflow/demo/tests/a.yaml", "args: {v: 1.10}\nexpect: {files: {out: '1.10'}}");
+    project.piflowctl(&["test"]).exits(0).says("1 passed");
+}

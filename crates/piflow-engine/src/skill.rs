@@ -1,11 +1,12 @@
 //! Finds a skill's folder and reads the tools that its front matter asks for.
 
-use crate::files::{LARGEST_SETTINGS, read_at_most};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use piflow_core::text;
 use serde_json::Value;
+
+use crate::files::{LARGEST_SETTINGS, read_at_most};
 
 const FILE: &str = "SKILL.md";
 
@@ -55,12 +56,9 @@ fn read(folder: PathBuf, content: &[u8]) -> Result<Skill, String> {
 /// Parses the one entry and not the whole front matter, whose descriptions are often not valid
 /// YAML (`description: Use when: …`).
 fn addresses(text: &str, key: &str) -> Result<Option<Vec<String>>, String> {
-    let mut lines = text.trim_start().split(['\r', '\n']).map(str::trim_end);
-    if lines.next() != Some("---") {
-        return Ok(None);
-    }
+    let Some((front, _)) = text::front_matter(text) else { return Ok(None) };
+    let mut lines = front.split(['\r', '\n']).map(str::trim_end);
     let opens = |line: &&str| line.split_once(':').is_some_and(|(name, _)| name.trim_end() == key);
-    let mut lines = lines.take_while(|line| *line != "---");
     let Some(first) = lines.find(opens) else { return Ok(None) };
     let continues = |line: &&str| line.is_empty() || line.starts_with([' ', '\t', '-', '#', ']']);
     let entry: Vec<&str> = [first].into_iter().chain(lines.take_while(continues)).collect();

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use piflow_core::text::front_matter;
 use serde::Deserialize;
 
 use crate::source::{ReadError, Source};
@@ -60,21 +61,14 @@ struct FrontMatterTools {
 }
 
 fn parse(text: &str) -> Result<Preset, String> {
-    let is_fence = |line: &&str| line.trim_end() == "---";
-    let mut lines = text.trim_start().split_inclusive('\n').peekable();
-    let mut front = FrontMatter::default();
-    if lines.next_if(is_fence).is_some() {
-        if !lines.clone().any(|line| is_fence(&line)) {
-            return Err("its front matter has no closing `---`".into());
-        }
-        let yaml: String = lines.by_ref().take_while(|line| !is_fence(line)).collect();
-        front = serde_saphyr::from_str::<Option<FrontMatter>>(&yaml)
-            .map_err(|error| format!("in its front matter, {}", error.without_snippet()))?
-            .unwrap_or_default();
-    }
+    let (yaml, role) = front_matter(text).unwrap_or(("", Some(text)));
+    let role = role.ok_or("its front matter has no closing `---`")?;
+    let front = serde_saphyr::from_str::<Option<FrontMatter>>(yaml)
+        .map_err(|error| format!("in its front matter, {}", error.without_snippet()))?
+        .unwrap_or_default();
     let tools = front.tools.unwrap_or_default();
     Ok(Preset {
-        role: lines.collect::<String>().trim().into(),
+        role: role.trim().into(),
         allow: tools.allow.unwrap_or_default(),
         deny: tools.deny.unwrap_or_default(),
         skills: front.skills.unwrap_or_default(),

@@ -62,7 +62,14 @@ impl Case {
             .map_err(|error| error.report(path, "the case", "name a case's file", diagnostics));
         let mut document = Document::parse(source.ok()?, diagnostics)?;
         let errors = diagnostics.errors();
-        let file = document.decode(diagnostics)?;
+        let mut file: CaseFile = document.decode(diagnostics)?;
+        // They are typed as for `--arg`, where `1.10` is not `1.1`.
+        for (name, at) in document.root().key("args").children() {
+            let number = name.and_then(|it| file.args.get_mut(it)).filter(|it| it.is_number());
+            if let Some((number, written)) = number.zip(at.as_written()) {
+                *number = written.into();
+            }
+        }
         let case = Self { path: path.into(), file, document };
         case.check_paths(diagnostics);
         // An expectation that was refused has been cut out, and is not missing as well.
