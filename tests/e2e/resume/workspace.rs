@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{Project, RUN, sh};
+use crate::project::{Project, RUN, sh, wait_until};
 use crate::steering::WAIT;
 
 fn repository() -> Project {
@@ -177,4 +177,39 @@ fn beside_an_unjailed_node_a_persons_commit_counts_and_the_nodes_own_does_not() 
     project.shell(&format!("git {commit} second"));
     project.run(&[]).exits(0);
     assert_eq!(project.artifact("log.txt"), "second\nnode\nfirst");
+}
+
+#[test]
+fn an_unjailed_tests_own_litter_keeps_an_approval_and_a_persons_edit_does_not() {
+    for (content, code) in [("good", 0), ("bad", 1)] {
+        let project = Project::new();
+        let contract = json!({"fullAccess": true, "readScope": ["{{WORKSPACE}}"]});
+        let mut test = sh("echo > {{WORKSPACE}}/coverage; grep good {{WORKSPACE}}/f");
+        test["idempotent"] = json!(true);
+        project.write("f", "good").node("test", json!({"op": [test], "contract": contract}));
+        let ask = json!({"deps": ["test"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
+        let run = project.node("ask", ask).start_run(&[]);
+        let marker = project.root.join(RUN).join(".pi/checkpoints/ask.json");
+        wait_until("it asks", || marker.exists());
+        project.write("f", content).piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
+        let output = run.finish().exits(code);
+        assert_eq!(output.stderr.contains("has changed since"), code == 1, "{output:?}");
+    }
+}
+
+#[test]
+fn a_huge_folder_outside_the_workspace_is_still_an_input() {
+    let project = Project::new();
+    let data = project.root.with_file_name("data");
+    for folder in (0..101).map(|number| data.join(number.to_string())) {
+        project.write(folder.join("first"), "");
+        let link =
+            |name: u32| std::fs::hard_link(folder.join("first"), folder.join(name.to_string()));
+        (0..1000).try_for_each(link).unwrap();
+    }
+    let script = format!("cp {}/value read.txt", data.display());
+    project.task_with("read", &[], &script, json!({"contract": {"readScope": [data]}}));
+    project.write(data.join("value"), "1").run(&[]).exits(0);
+    project.write(data.join("value"), "22").run(&[]).exits(0);
+    assert_eq!(project.artifact("read.txt"), "22");
 }

@@ -176,12 +176,10 @@ fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Resu
         Ok(reach) => reach,
         Err(issue) => return Ok(refuse(run, node, issue)),
     };
-    if bound.is_unjailed() {
-        run.sources.stop_watching();
-    }
     let paths = reach.granted().map(|it| it.path.as_str());
     let worktree = run.worktree.as_ref().and_then(|it| it.enter(paths).then_some(it));
-    let attempt = Trial::begin(bound, &reach, key, footing, stop).and_then(Trial::conduct);
+    let conduct = || Trial::begin(bound, &reach, key, footing, stop).and_then(Trial::conduct);
+    let attempt = if bound.is_unjailed() { run.sources.unwatched(conduct) } else { conduct() };
     worktree.map_or(Ok(()), Worktree::leave)?;
     let attempt = attempt?;
     if calls_model {

@@ -23,6 +23,8 @@ pub(super) struct Look {
     pub files: BTreeMap<String, Version>,
     /// The file that was changed last, and when.
     pub newest: Option<(Millis, String)>,
+    /// The true digest after the writes of nodes outside the jail, and the one that keys have for it.
+    absorbed: Option<(Option<Digest>, Option<Digest>)>,
     expires: Instant,
 }
 
@@ -91,7 +93,27 @@ impl Look {
             files.extend(held.map(|(name, version)| (name.clone(), version.clone())));
         }
         let digest = digest_of(files.iter().map(|(name, version)| (name.as_str(), version)));
-        Self { digest, files, newest, expires: started + started.elapsed() * LOOK_LASTS }
+        Self {
+            digest,
+            files,
+            newest,
+            absorbed: None,
+            expires: started + started.elapsed() * LOOK_LASTS,
+        }
+    }
+
+    /// Takes the place of `last` as though nothing had changed since.
+    pub fn absorb(&mut self, last: &Self) {
+        self.absorbed = Some((self.digest, last.digest));
+        self.digest = last.digest;
+    }
+
+    /// Goes on overlooking what `last` has absorbed.
+    pub fn follow(&mut self, last: &Self) {
+        self.absorbed = last.absorbed;
+        if let Some((_, keyed)) = last.absorbed.filter(|(real, _)| *real == self.digest) {
+            self.digest = keyed;
+        }
     }
 
     pub fn has_expired(&self) -> bool {
@@ -103,7 +125,13 @@ impl Look {
     }
 
     fn known_by(digest: Option<Digest>) -> Self {
-        Self { digest, files: BTreeMap::new(), newest: None, expires: Instant::now() }
+        Self {
+            digest,
+            files: BTreeMap::new(),
+            newest: None,
+            absorbed: None,
+            expires: Instant::now(),
+        }
     }
 }
 

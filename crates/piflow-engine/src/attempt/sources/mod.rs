@@ -22,8 +22,9 @@ use crate::driver::Run;
 use crate::files::Coverage;
 use crate::sync::lock;
 
-/// A folder outside the workspace is known by the sizes and times of at most this many entries.
-const MOST_OUTSIDE_ENTRIES: usize = 100_000;
+/// A larger folder around the workspace or the home folder, such as `/`, is a grant and no input:
+/// something in it has always changed.
+const MOST_SURROUNDING_ENTRIES: usize = 100_000;
 
 type SharedLook = Arc<Mutex<Option<Look>>>;
 
@@ -72,9 +73,12 @@ impl Sources {
 
     /// For a path that a node may read.
     pub fn within(&self, run: &Run, key: &str) -> Option<Digest> {
+        let surrounds =
+            || scope::contains(key, &run.settings.roots.workspace) || run.home.starts_with(key);
         let coverage = match scope::contains(WORKSPACE_KEY, key) {
             true => Coverage::Workspace,
-            false => Coverage::AtMost(MOST_OUTSIDE_ENTRIES),
+            false if !in_run(key) && surrounds() => Coverage::AtMost(MOST_SURROUNDING_ENTRIES),
+            false => Coverage::AtMost(usize::MAX),
         };
         self.digest(run, key, coverage)
     }
@@ -113,6 +117,7 @@ impl Sources {
             false => Look::on_disk(run, key, coverage, last.as_ref()),
         };
         if let Some(last) = last.as_ref() {
+            look.follow(last);
             self.watching.compare(&run.settings.roots.path(key), last, &look);
         }
         look.files.retain(|_, _| is_watched);

@@ -19,6 +19,8 @@ pub(super) struct Watching {
     /// The latest file that was seen to change.
     moved: Mutex<Option<String>>,
     is_off: AtomicBool,
+    /// How many attempts are running outside the jail.
+    unjailed: Mutex<usize>,
 }
 
 impl Watching {
@@ -42,9 +44,30 @@ impl Watching {
 }
 
 impl Sources {
-    /// Once a node outside the jail has begun, any change in the workspace may be its doing.
-    pub fn stop_watching(&self) {
+    /// From the start of an attempt outside the jail, any change in the workspace may be its doing.
+    pub fn unwatched<T>(&self, attempt: impl FnOnce() -> T) -> T {
+        *lock(&self.watching.unjailed) += 1;
         self.watching.is_off.store(true, Ordering::Relaxed);
+        let outcome = attempt();
+        *lock(&self.watching.unjailed) -= 1;
+        outcome
+    }
+
+    /// Before a person is asked: puts the changes so far down to such attempts, if they are over.
+    pub fn watch_again(&self, run: &Run) {
+        let unjailed = lock(&self.watching.unjailed);
+        if self.watching.is_on() || *unjailed > 0 {
+            return;
+        }
+        let looks = lock(&self.looks).clone();
+        for ((root, _), shared) in looks.iter().filter(|it| it.0.1 == Coverage::Workspace) {
+            if let Some(last) = lock(shared).as_mut() {
+                let mut look = Look::on_disk(run, root, Coverage::Workspace, Some(last));
+                look.absorb(last);
+                *last = look;
+            }
+        }
+        self.watching.is_off.store(false, Ordering::Relaxed);
     }
 
     /// Keeps a result from being reused for a workspace that changed under its attempt.
