@@ -105,6 +105,13 @@ fn a_schema_with_references_is_applied_in_the_same_way() {
 }
 
 #[test]
+fn an_output_schema_whose_cost_explodes_leaves_the_outcome_unknown() {
+    let flows = Flows::new();
+    flows.flow("main", "\n  steps: [{id: a, tool: mcp.stub.tangled, timeout_seconds: 10}]");
+    flows.piflowctl(&["run", "main", "--no-wait"]).exits(3).says("simplify the pattern");
+}
+
+#[test]
 fn a_condition_that_loops_is_decided_or_runs_out_of_time() {
     let flows = Flows::new();
     flows.flow(

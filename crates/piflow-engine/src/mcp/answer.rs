@@ -1,14 +1,21 @@
 //! Reads a tool's answer.
 
+use std::time::Instant;
+
 use piflow_core::json_schema::Schema;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
 use super::failure::{Failure, Kind};
+use crate::examiner;
 use crate::tools::call::{Outcome, Output};
 
 /// `schema` is the tool's `outputSchema`. A result that does not fit it is no usable answer, and
 /// no failure that could be retried either: the tool says that it has done its work.
-pub(super) fn outcome(result: CallToolResult, schema: Option<&Schema>) -> Result<Outcome, Failure> {
+pub(super) fn outcome(
+    result: CallToolResult,
+    schema: Option<&Schema>,
+    deadline: Instant,
+) -> Result<Outcome, Failure> {
     let text = result.content.into_iter().map(text_of).collect::<Vec<_>>().join("\n");
     let structured = result.structured_content.filter(|it| !it.is_null() || schema.is_some());
     let output = Output { text, structured };
@@ -19,7 +26,9 @@ pub(super) fn outcome(result: CallToolResult, schema: Option<&Schema>) -> Result
     let violations = match (schema, &output.structured) {
         (None, _) => Vec::new(),
         (Some(_), None) => vec!["it has no structuredContent".into()],
-        (Some(schema), Some(structured)) => schema.violations(structured),
+        (Some(schema), Some(structured)) => {
+            examiner::violations(schema, structured, Some(deadline))
+        }
     };
     if violations.is_empty() {
         return Ok(Outcome::Done(output));

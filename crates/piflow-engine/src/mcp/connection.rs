@@ -138,7 +138,9 @@ impl Connection {
         let exchange = async {
             loop {
                 let state = match self.session.peer.call_tool_once(request.clone()).await? {
-                    CallToolResponse::Complete(result) => return answer::outcome(result, schema),
+                    CallToolResponse::Complete(result) => {
+                        return answer::outcome(result, schema, limit.deadline);
+                    }
                     CallToolResponse::InputRequired(more)
                         if more.input_requests.as_ref().is_none_or(|asked| asked.is_empty()) =>
                     {

@@ -49,6 +49,7 @@ call() {
 		*) call ledger ;;
 		esac
 		;;
+	tangled) result '{"content":[],"structuredContent":{"text":"'"$(filler 4000000)"'"}}' ;;
 	relay) error -32001 "Request timed out" ;;
 	grow)
 		grown=",$(tools added)"
@@ -99,6 +100,7 @@ echo_tool='{"name":"echo","description":"Repeats text.","annotations":{"readOnly
 echo_tool=$echo_tool'"inputSchema":{"type":"object","properties":{"text":{"type":"string"}}}}'
 typed_tools=$(typed total '{"required":["cents"],"properties":{"cents":{"type":"integer"}}}')
 typed_tools=$typed_tools,$(typed mistyped '{"type":"text"}')
+typed_tools=$typed_tools,$(typed tangled '{"properties":{"text":{"pattern":"(?=.*one)(?=.*two)"}}}')
 grown=
 while IFS= read -r line; do
 	id=${line#*\"id\":}
