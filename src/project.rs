@@ -42,18 +42,21 @@ pub fn root() -> PathBuf {
     above.unwrap_or_else(|| ".".into())
 }
 
-/// A project's `.mcp.json` names programs to run, so the search never reaches a folder that
-/// somebody else could have filled. Nor does it leave a repository, or take the home folder, whose
-/// `.piflow` is something else.
+/// The search does not leave a repository.
 fn enclosing(here: &Path) -> Option<&Path> {
-    let (owner, home) = (here.metadata().ok()?.uid(), env::home_dir()?.canonicalize().ok());
-    let is_private = |folder: &Path| {
-        folder.metadata().is_ok_and(|it| it.uid() == owner && it.mode() & WRITABLE_BY_ALL == 0)
-    };
     here.ancestors()
-        .take_while(|folder| is_private(folder) && Some(*folder) != home.as_deref())
+        .take_while(|folder| may_hold(folder, here))
         .find(|folder| is_project(folder) || folder.join(".git").exists())
         .filter(|folder| *folder != here && is_project(folder))
+}
+
+/// Whether `folder` can be taken for the project of `part` unasked. Its `.mcp.json` names programs
+/// to run, so nobody else may have filled it. And the home folder's `.piflow` is something else.
+fn may_hold(folder: &Path, part: &Path) -> bool {
+    let (Ok(outer), Ok(inner)) = (folder.metadata(), part.metadata()) else { return false };
+    let home = env::home_dir().and_then(|home| home.metadata().ok());
+    let is_home = home.is_some_and(|it| (it.dev(), it.ino()) == (outer.dev(), outer.ino()));
+    outer.uid() == inner.uid() && outer.mode() & WRITABLE_BY_ALL == 0 && !is_home
 }
 
 /// A template outside `.piflow/` works in the current folder, and leaves no other mark there.
@@ -75,8 +78,8 @@ fn is_marked(folder: &Path) -> bool {
 pub fn of_flows(path: &Path, named: Option<&Path>) -> CommandResult<PathBuf> {
     let path = std::path::absolute(path)?;
     let flows = path.ancestors().take(2).find(|it| it.ends_with(FLOWS_FOLDER));
-    let own = flows.and_then(Path::parent).filter(|it| is_marked(it) || it.join("skills").is_dir());
-    workspace(named.or(own))
+    let holder = flows.and_then(|flows| flows.parent().filter(|it| may_hold(it, flows)));
+    workspace(named.or(holder.filter(|it| is_marked(it) || it.join("skills").is_dir())))
 }
 
 /// Where the project keeps the template of that name.

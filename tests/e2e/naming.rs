@@ -91,6 +91,18 @@ fn a_flow_runs_in_its_own_project_unless_that_has_nothing_else() {
 }
 
 #[test]
+fn neither_the_home_folder_nor_one_that_all_may_write_is_a_flows_project() {
+    let project = project();
+    project.write("../home/.piflow/tiers.json", "{}").write("shared/.mcp.json", "{}");
+    project.shell("chmod a+w shared");
+    for (folder, id) in [("../home", "one"), ("shared", "two")] {
+        let file = format!("{folder}/flows/greet.yaml");
+        let run = project.write(&file, FLOW).piflowctl(&["run", &file, "--run", id, "--no-wait"]);
+        run.exits(3).says(&format!("in .harness/runs/{id}"));
+    }
+}
+
+#[test]
 fn the_search_for_a_project_has_bounds() {
     let project = project();
     project.write("vendor/.git/HEAD", "").write("vendor/lib/file", "");
