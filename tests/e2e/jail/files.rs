@@ -58,6 +58,23 @@ fn times_and_owners_change_only_within_the_write_scope() {
 }
 
 #[test]
+fn an_archive_of_somebody_elses_files_can_be_unpacked() {
+    let project = Project::new();
+    project.write("out/a", "old").shell("cd out; tar cf t --owner 4242 --group 4242 a; rm a");
+    let unpack = "cd out && tar xf t && tar cf u a && cat a";
+    assert_eq!(run(&mut cell(&project, &[], &["out"]), &project, unpack).succeeds(), "old");
+}
+
+#[test]
+fn the_settings_that_debians_build_tools_need_can_be_read() {
+    let (project, script) = (Project::new(), "! [ -d /etc/dpkg ] || ls /etc/dpkg");
+    assert_eq!(
+        run(&mut cell(&project, &[], &[]), &project, script).succeeds(),
+        project.shell(script)
+    );
+}
+
+#[test]
 fn only_the_scopes_can_be_read_and_written() {
     let project = Project::new();
     for file in ["in/a", "out/a", "run/mine", "run/theirs", "secret"] {

@@ -58,6 +58,10 @@ pub fn inherited(toolchains: &Toolchains) -> Environment {
     let allowed = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_allowed));
     let mut variables: Environment = allowed.collect();
     variables.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
+    // Run by root, tar insists on the archive's owners, and a jailed root cannot give files away.
+    if rustix::process::geteuid().is_root() {
+        variables.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
+    }
 
     // Tools would look for these in the private home.
     let user_base = toolchains.home.as_ref().map(|home| home.join(".local"));

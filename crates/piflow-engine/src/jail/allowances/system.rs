@@ -30,9 +30,9 @@ const FACTS: [&str; 6] = [
 /// Often links that lead out of `/etc`.
 const LINKED_SETTINGS: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"];
 /// Not worth sorting into public and secret, nor a rule for each node: the settings of booting,
-/// logging in, packages and services that no node runs, and `alternatives`, which holds only
+/// logging in, installing and services that no node runs, and `alternatives`, which holds only
 /// links. Each is the start of a name in `/etc`.
-const UNUSED_SETTINGS: [&str; 40] = [
+const UNUSED_SETTINGS: [&str; 39] = [
     "adduser",
     "alternatives",
     "apparmor",
@@ -43,7 +43,6 @@ const UNUSED_SETTINGS: [&str; 40] = [
     "debconf",
     "deluser",
     "dhcp",
-    "dpkg",
     "grub",
     "init.d",
     "initramfs",
