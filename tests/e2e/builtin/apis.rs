@@ -40,6 +40,30 @@ fn only_a_model_that_reasons_is_asked_for_its_reasoning() {
 }
 
 #[test]
+fn a_reply_goes_back_with_its_phase_and_its_reasoning() {
+    let (project, model) = set_up(json!({}));
+    let done = |item| json!({"type": "response.output_item.done", "output_index": 0, "item": item});
+    let thought = json!({"type": "reasoning", "summary": [], "encrypted_content": "sealed"});
+    let said = json!({
+        "type": "message", "role": "assistant", "phase": "commentary",
+        "content": [{"type": "output_text", "text": "Writing it."}],
+    });
+    let end = json!({"id": "r", "model": "gpt-6", "status": "completed"});
+    let commentary = Reply::events([
+        done(&thought),
+        json!({"type": "response.output_text.delta", "delta": "Writing it."}),
+        done(&said),
+        json!({"type": "response.completed", "response": end}),
+    ]);
+    model.on(TASK, [commentary, Reply::write("plan.md", "1. Test"), Reply::text("Done.")]);
+    project.run(&["--model", "gpt-6"]).exits(0);
+    let input = model.requests(TASK).pop().unwrap().body["input"].take();
+    assert_eq!([&input[2], &input[3]], [&thought, &said]);
+    assert_eq!([&input[5]["type"], &input[6]["type"]], ["function_call", "function_call_output"]);
+    assert_eq!(input[5]["call_id"], input[6]["call_id"]);
+}
+
+#[test]
 fn a_request_is_repeated_only_where_that_can_help() {
     let advised = |status, advice| Reply::error(status, "No.").header("x-should-retry", advice);
     let filtered =

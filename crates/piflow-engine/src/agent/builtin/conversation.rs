@@ -9,7 +9,7 @@ use genai::chat::{ChatMessage, ChatRequest, ContentPart, MessageContent, ToolRes
 use piflow_core::token::each_string_mut;
 use serde_json::{Value, json};
 
-use super::model::Response;
+use super::model::{Response, phase};
 use super::tools::Tools;
 use crate::agent::home::unreadable;
 use crate::agent::{AgentError, failed_to};
@@ -43,6 +43,7 @@ impl Conversation {
         conversation.tokens = conversation.bytes() / BYTES_PER_TOKEN;
         if signed_for.as_deref() != Some(model) {
             conversation.forget_thinking();
+            conversation.forget_phases();
         }
         conversation.add_prompt(prompt.into());
         Ok(conversation)
@@ -84,7 +85,7 @@ impl Conversation {
                 }
             }
         }
-        if parts.iter().any(|part| !is_thinking(part)) {
+        if parts.iter().any(|part| part.is_text() || part.is_tool_call()) {
             self.add(ChatMessage::assistant(MessageContent::from_parts(parts)));
         }
         if let Ok(counted @ 1..) = usize::try_from(usage.tokens()) {
@@ -135,11 +136,15 @@ impl Conversation {
     /// Signed thinking is valid only for its model, and only after the very messages that it
     /// followed. Plain reasoning text is neither, and some servers insist on getting it back.
     fn forget_thinking(&mut self) {
-        let is_signed = |part: &ContentPart| part.is_thought_signature() || part.is_custom();
         for message in self.messages.iter_mut().filter(|it| it.content.iter().any(is_signed)) {
-            let mut parts = std::mem::take(&mut message.content).into_parts();
-            parts.retain(|part| !is_thinking(part));
-            message.content = MessageContent::from_parts(parts);
+            drop_parts(message, |part| is_signed(part) || part.is_reasoning_content());
+        }
+    }
+
+    /// Another API would take them for thinking of its own.
+    fn forget_phases(&mut self) {
+        for message in &mut self.messages {
+            drop_parts(message, |part| phase::of(part).is_some());
         }
     }
 
@@ -157,8 +162,14 @@ fn file(folder: &Path, id: &str) -> PathBuf {
     folder.join(format!("{id}.json"))
 }
 
-fn is_thinking(part: &ContentPart) -> bool {
-    part.is_thought_signature() || part.is_reasoning_content() || part.is_custom()
+fn is_signed(part: &ContentPart) -> bool {
+    part.is_thought_signature() || (part.is_custom() && phase::of(part).is_none())
+}
+
+fn drop_parts(message: &mut ChatMessage, is_dropped: impl Fn(&ContentPart) -> bool) {
+    let mut parts = std::mem::take(&mut message.content).into_parts();
+    parts.retain(|part| !is_dropped(part));
+    message.content = MessageContent::from_parts(parts);
 }
 
 /// Returns the bytes saved.
@@ -185,7 +196,8 @@ mod tests {
         let mut conversation = Conversation::begin("task ".repeat(200));
         for letter in ["a", "b", "c"] {
             let signed = ContentPart::ThoughtSignature("signed".into());
-            conversation.add(ChatMessage::assistant(vec![signed, "Looking.".into()]));
+            let parts = vec![signed, "Looking.".into(), phase::part("commentary")];
+            conversation.add(ChatMessage::assistant(parts));
             conversation.add_results(vec![ToolResponse::new(letter, letter.repeat(9000))]);
         }
         assert!(!conversation.fit(None) && !conversation.fit(Some(20_000)));
@@ -194,6 +206,7 @@ mod tests {
         assert_eq!(left.matches("to save room").count(), 2);
         assert!(left.contains(&"task ".repeat(200)) && left.contains(&"c".repeat(9000)));
         assert!(!left.contains("signed"));
+        assert_eq!(left.matches("commentary").count(), 3);
 
         assert!(conversation.halve());
         assert!(!conversation.halve());

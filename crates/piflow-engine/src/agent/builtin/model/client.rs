@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::catalog::Api;
 use super::fragments::Fragments;
-use super::{Failure, Model, Response, Trouble, ollama};
+use super::{Failure, Model, Response, Trouble, ollama, phase};
 use crate::agent::builtin::unpriced;
 use crate::agent::{Call, Cause, Ending};
 use crate::process::StopSignal;
@@ -139,8 +139,11 @@ impl Client {
         began: &mut dyn FnMut(),
     ) -> Result<StreamEnd, Failure> {
         let sink = Arc::clone(fragments);
-        let options =
+        let mut options =
             self.options.clone().with_raw_frame_fn(move |_, it| lock(&sink).take(it.data));
+        if self.model.api == Api::Responses {
+            options.extra_body.get_or_insert_default()["input"] = phase::input(&request.messages);
+        }
         let failed = |error| Failure::of(error, &self.model);
         let started = self.library.exec_chat_stream(self.target.clone(), request, Some(&options));
         let mut events = started.await.map_err(failed)?.stream;

@@ -22,6 +22,8 @@ pub struct Fragments {
     /// The code and the message of a failed response.
     pub error: Option<Value>,
     pub incomplete_because: Option<String>,
+    /// That of the last message, as the library joins them all into one.
+    phase: Option<ContentPart>,
     calls: Vec<PartialCall>,
     reasoning: String,
     reasoning_details: Vec<Value>,
@@ -55,6 +57,9 @@ impl Fragments {
         if let Some(reason) = response["incomplete_details"]["reason"].as_str() {
             self.incomplete_because = Some(reason.into());
         }
+        if let Some(phase) = frame["item"]["phase"].as_str() {
+            self.phase = Some(super::phase::part(phase));
+        }
         let delta = &frame["choices"][0]["delta"];
         let is_refusal = frame["type"] == "response.refusal.delta";
         self.refusal += if is_refusal { &frame["delta"] } else { &delta["refusal"] }
@@ -65,13 +70,14 @@ impl Fragments {
         items(&delta["reasoning_details"]).iter().for_each(|piece| self.take_detail(piece));
     }
 
-    /// The reasoning and the tool calls of a chat completion.
+    /// The reasoning and the tool calls of a chat completion, or the phase of a response.
     pub fn into_parts(self) -> impl Iterator<Item = ContentPart> {
         let reasoning = Some(self.reasoning).filter(|text| !text.is_empty());
         let details =
             self.reasoning_details.into_iter().map(|it| ContentPart::from_custom(it, None));
         let calls = self.calls.into_iter().map(|call| ContentPart::ToolCall(call.finish()));
-        reasoning.map(ContentPart::ReasoningContent).into_iter().chain(details).chain(calls)
+        let reasoning = reasoning.map(ContentPart::ReasoningContent);
+        reasoning.into_iter().chain(details).chain(calls).chain(self.phase)
     }
 
     fn take_call(&mut self, piece: &Value) {

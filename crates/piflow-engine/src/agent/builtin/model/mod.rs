@@ -5,6 +5,7 @@ mod client;
 mod failure;
 mod fragments;
 mod ollama;
+pub mod phase;
 
 use genai::chat::{ContentPart, ToolCall};
 use piflow_core::usage::Usage;
