@@ -41,7 +41,9 @@ impl Display {
             let lead = Style::Notice.on_stdout("Replay:");
             say!("{lead} no agent or tool is called; their results come from {}", plain(&source));
             if !piflow_spec::flow::is_flow_file(settings.source.as_ref()) {
-                say!("The template's own commands and gates really run.");
+                say!(
+                    "The template's own commands and gates really run, except those with effects."
+                );
             }
         }
         if let Some(checkout) = &settings.worktree {

@@ -88,10 +88,78 @@ fn a_replay_leaves_out_the_effect_that_follows_an_agent() {
 #[test]
 fn a_run_that_goes_on_after_an_answer_does_not_repeat_an_effect_whose_input_changed() {
     let project = sender(SEND, Some(false), json!({"readScope": ["{{WORKSPACE}}/f"]}));
-    let ask = json!({"deps": ["send"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
-    let run = project.write("f", "1").node("ask", ask).start_run(&[]);
+    let run = project.write("f", "1").node("ask", confirm_after(&["send"])).start_run(&[]);
     project.wait_for("ask", "awaiting-input");
     project.write("f", "2").piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
     run.finish().exits(1).says("has had its effect already");
     assert_eq!(times_sent(&project), 1);
+}
+
+fn confirm_after(deps: &[&str]) -> Value {
+    json!({"deps": deps, "checkpoint": {"kind": "confirm", "prompt": "?"}})
+}
+
+/// Parks at `ask`, and goes on in another command.
+#[track_caller]
+fn approve_later(project: &Project) {
+    project.run(&["--no-wait"]).exits(3);
+    project.piflowctl(&["reply", "one", "ask", "yes"]).exits(0);
+    project.run(&["--no-wait"]).exits(0);
+}
+
+#[test]
+fn an_approval_lets_the_effect_after_it_happen_for_each_new_version() {
+    let project = Project::new();
+    let mut op = sh(SEND);
+    op["idempotent"] = json!(false);
+    let contract = json!({"owns": ["send.txt"], "scratch": ["{{WORKSPACE}}/log/"]});
+    project.node("send", json!({"deps": ["ask"], "op": [op], "contract": contract}));
+    project.node("ask", confirm_after(&["build"]));
+    for version in 1..=2 {
+        approve_later(project.task("build", &[], &format!("echo {version} > build.txt")));
+        assert_eq!(times_sent(&project), version);
+    }
+}
+
+#[test]
+fn a_late_answer_is_not_undone_by_what_an_unjailed_node_left_in_the_workspace() {
+    let script = format!("{SEND}; echo >> {{{{WORKSPACE}}}}/version");
+    let project =
+        sender(&script, None, json!({"fullAccess": true, "readScope": ["{{WORKSPACE}}"]}));
+    approve_later(project.node("ask", confirm_after(&["send"])));
+    assert_eq!(times_sent(&project), 1);
+
+    project.node("again", confirm_after(&["ask"])).run(&["--no-wait"]).exits(3);
+    project.write("version", "mine").run(&["--no-wait"]).exits(1).says("the workspace changed");
+}
+
+/// One node, with two retries, whose commands are these. `SEND` is marked as an effect.
+fn in_one_node(scripts: [&str; 2]) -> Project {
+    let mut ops = scripts.map(sh);
+    ops[usize::from(scripts[1] == SEND)]["idempotent"] = json!(false);
+    let contract = json!({"owns": ["send.txt"], "scratch": ["{{WORKSPACE}}/log/"]});
+    let project = Project::new();
+    project.node("send", json!({"op": ops, "retries": 2, "contract": contract}));
+    project
+}
+
+#[test]
+fn an_effect_does_not_follow_a_command_that_failed() {
+    let project = in_one_node(["test -e {{WORKSPACE}}/log/ready", SEND]);
+    project.run(&[]).exits(1).says("was not run, because op[0] failed");
+    assert_eq!(times_sent(&project), 0);
+    project.write("log/ready", "").run(&[]).exits(0);
+    assert_eq!(times_sent(&project), 1);
+}
+
+#[test]
+fn a_command_that_fails_after_an_effect_does_not_repeat_it() {
+    let project = in_one_node([SEND, "test -e {{WORKSPACE}}/log/ready"]);
+    project.run(&[]).exits(1);
+    for _ in 0..2 {
+        project.run(&[]).exits(1).says("piflowctl node one send --rerun");
+    }
+    assert_eq!(times_sent(&project), 1);
+    project.write("log/ready", "").piflowctl(&["node", "one", "send", "--rerun"]).exits(0);
+    assert_eq!(times_sent(&project), 2);
 }

@@ -7,14 +7,17 @@ use crate::project::{Project, sh};
 
 /// `code` never gets past `test` by itself, in any of `rounds`. `survey` lists what `surveyed` holds.
 fn stuck(surveyed: &str, rounds: u32) -> Project {
-    let project = Project::new();
+    let mut project = Project::new();
+    let src = project.root.join("src").display().to_string();
+    project.stub_agent(&format!(
+        "echo A > {src}/lib; echo B > {src}/other; echo > code.txt; say Done"
+    ));
     project.write("src/lib", "").write("src/other", "").write("docs/a", "");
     let reads = ["{{RUN}}", "{{WORKSPACE}}"];
     let survey = format!("ls {{{{WORKSPACE}}}}/{surveyed} > survey.txt");
     project.task_with("survey", &[], &survey, json!({"contract": {"readScope": reads}}));
     let contract = json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"], "readScope": reads}});
-    let code = "echo A > {{WORKSPACE}}/src/lib; echo B > {{WORKSPACE}}/src/other; echo > code.txt";
-    project.task_with("code", &["survey"], code, contract);
+    project.agent_task("code", &["survey"], contract);
     let mut op = vec![sh("grep fix {{WORKSPACE}}/src/lib")];
     op.extend((rounds > 1).then(|| reroute_to("code", rounds)));
     project.node("test", json!({"deps": ["code"], "op": op, "contract": {"readScope": reads}}));
@@ -85,5 +88,39 @@ fn a_run_that_until_stopped_is_not_finished() {
     let project = stuck("src", 1);
     project.run(&["--until", "code"]).exits(0);
     project.write("src/lib", "fix\n");
+    stands(&project);
+}
+
+#[test]
+fn a_test_that_writes_in_the_workspace_does_not_pass_an_edit_unseen() {
+    // One leaves a report, which a run by hand renews. The other formats what it tests.
+    for written in ["out/report", "src/lib"] {
+        let project = Project::new();
+        let path = format!("{{{{WORKSPACE}}}}/{written}");
+        let op = sh(&format!("echo >> {path}; grep good {{{{WORKSPACE}}}}/src/lib"));
+        let contract = json!({"owns": [path], "readScope": ["{{WORKSPACE}}"]});
+        project.write("src/lib", "good").node("test", json!({"op": [op], "contract": contract}));
+        let ask = json!({"deps": ["test"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
+        project.node("ask", ask).run(&["--no-wait"]).exits(3);
+
+        project.write(written, "by hand").write("src/lib", "bad");
+        project.run(&["--no-wait"]).exits(1).says("piflowctl node one test --rerun");
+        assert_eq!(project.read("src/lib"), "bad");
+        project.piflowctl(&["node", "one", "test", "--rerun"]).exits(1);
+        assert_eq!(project.statuses(), "test:blocked ask:pending");
+    }
+}
+
+#[test]
+fn from_keeps_a_fix_to_what_a_command_made() {
+    let project = Project::new();
+    let owns = json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"]}});
+    project.task_with("make", &[], "echo A > {{WORKSPACE}}/src/lib; echo > make.txt", owns);
+    let (op, contract) =
+        (sh("grep fix {{WORKSPACE}}/src/lib"), json!({"readScope": ["{{WORKSPACE}}"]}));
+    project.node("test", json!({"deps": ["make"], "op": [op], "contract": contract}));
+    project.run(&[]).exits(1);
+    project.write("src/lib", "fix\n").run(&[]).exits(1).says("could overwrite your edit");
+    project.run(&["--from", "test"]).exits(0);
     stands(&project);
 }

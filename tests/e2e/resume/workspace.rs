@@ -100,9 +100,11 @@ fn an_approval_does_not_cover_what_changed_while_it_was_open() {
 
 #[test]
 fn a_hand_fix_to_an_unfinished_runs_work_stands_and_undoing_the_work_does_not() {
-    let project = repository();
+    let mut project = repository();
+    let lib = project.root.join("src/lib");
+    project.stub_agent(&format!("echo A > {}; echo > code.txt; say Done", lib.display()));
     let owns = json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"]}});
-    project.task_with("code", &["survey"], "echo A > {{WORKSPACE}}/src/lib; echo > code.txt", owns);
+    project.agent_task("code", &["survey"], owns);
     let mut test = reading_workspace();
     (test["deps"], test["op"]) = (json!(["code"]), json!([sh("grep fix {{WORKSPACE}}/src/lib")]));
     project.node("test", test).run(&[]).exits(1);

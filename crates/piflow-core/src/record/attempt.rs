@@ -221,6 +221,9 @@ pub struct StepResult {
     pub blocks: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub is_gate: bool,
+    /// It is work that must not repeat, and it succeeded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_acted: bool,
     /// The file in the attempt's folder with the command's output, if it printed any.
     #[serde(skip_serializing_if = "is_default")]
     pub log: Option<String>,
@@ -301,6 +304,11 @@ impl Attempt {
     /// Whether its processes were ended at a point that nobody chose.
     pub fn was_cut_off(&self) -> bool {
         self.was_cut_short() || self.killed.is_some() || self.class() == Some(FailureClass::Stopped)
+    }
+
+    /// Whether a command that must not repeat succeeded, whatever became of the rest.
+    pub fn has_acted(&self) -> bool {
+        self.steps.iter().any(|step| step.has_acted)
     }
 
     pub fn has_warnings(&self) -> bool {

@@ -18,6 +18,14 @@ pub struct Record {
     pub event: Event,
 }
 
+/// Two digests of a root, around writes that are to invalidate nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Absorbed {
+    /// What keys have for it.
+    pub keyed: Option<Digest>,
+    pub left: Option<Digest>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
@@ -37,6 +45,11 @@ pub enum Event {
     Entrusted {
         id: Arc<str>,
         keys: Vec<String>,
+    },
+    /// What has changed within this root of the workspace is the doing of nodes outside the jail.
+    Absorbed {
+        root: String,
+        digests: Absorbed,
     },
     /// A result of another run is offered for reuse.
     Imported {
@@ -281,6 +294,7 @@ impl Event {
             | Self::Opened { .. }
             | Self::Observed { .. }
             | Self::Entrusted { .. }
+            | Self::Absorbed { .. }
             | Self::Imported { .. }
             | Self::Stopping { .. }
             | Self::Closed { .. } => None,

@@ -17,6 +17,8 @@ use crate::scheduler::{Next, NodeHistory, State, next};
 use crate::scope;
 use crate::token::Bindings;
 
+const HAS_NOT_SEEN: &str = "it has not seen the work as it is now";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     Reuse(Arc<Attempt>),
@@ -48,16 +50,19 @@ pub enum Vouching {
 /// The one notion of a gate. Every command counts, because nothing tells a test that writes a log
 /// from a build that writes a program.
 pub fn vouching(vertex: &Vertex, attempt: &Attempt) -> Option<Vouching> {
-    let is_command = vertex.config.programmatic && vertex.runs_process;
-    if is_command || vertex.judges || vertex.question.is_some() || attempt.outputs.is_empty() {
+    if gives_verdict(vertex) || vertex.question.is_some() || attempt.outputs.is_empty() {
         return Some(Vouching::Itself);
     }
     attempt.steps.iter().any(|step| step.is_gate).then_some(Vouching::ByGates)
 }
 
+fn gives_verdict(vertex: &Vertex) -> bool {
+    vertex.judges || (vertex.config.programmatic && vertex.runs_process)
+}
+
 pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     let pass = state.pass();
-    let (vertex, run) = (&pass.graph[node], &pass.settings.run);
+    let vertex = &pass.graph[node];
     let past = state.history.node(&vertex.id);
     if vertex.stage < pass.settings.first_stage {
         return take_as_it_stands(state, node, key);
@@ -70,13 +75,18 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
         amended.outputs.extend(edits_of(past, last));
         return Decision::Continue(Arc::new(amended), message);
     }
-    let rerun = || format!("piflowctl node {run} {} --rerun", vertex.id);
+    let rerun = || rerun_command(state, vertex);
     if in_doubt(vertex, past).is_some_and(|it| !is_forced(state, node, it)) {
         let issue = "it was cut off, so its command may have had its effect";
         return Decision::Withhold(format!("{issue}. To repeat it: {}", rerun()));
     }
     let fix = fix_at_stake(state, node).filter(|_| !is_asked_for);
+    // A test that has written a log or formatted a file has still not seen what a person changed.
+    let has_vouched = gives_verdict(vertex) && past.standing().is_some_and(|it| it.passed());
     let found = match fix {
+        Some(_) if has_vouched => past.standing().filter(|it| {
+            agree(&it.key, key, |name| name != GATES) && past.edits.keys().all(|key| in_run(key))
+        }),
         // Whoever mends work in the workspace may touch other files there as well.
         Some(_) => past.standing().filter(|it| {
             agree(&it.key, key, |name| name != GATES && workspace_root(name).is_none())
@@ -88,13 +98,13 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     };
     let taken = match (found, past.standing().filter(|attempt| !attempt.key.is_empty())) {
         (Some(found), _) => take(state, node, found, key),
+        (None, Some(compared)) if compared.key == *key => Err(HAS_NOT_SEEN.into()),
         (None, Some(compared)) => Err(explain(state, node, compared, key)),
         (None, None) if last.was_cut_short() => Err("it was interrupted".into()),
         (None, None) => Err("it has no result to reuse".into()),
     };
-    let has_had_effect = vertex.retry.has_effects && past.standing().is_some_and(|it| it.passed());
     taken.unwrap_or_else(|reason| match fix {
-        None if has_had_effect && state.history.is_carried_on && !is_asked_for => {
+        None if state.history.acted.contains(&vertex.id) && !is_asked_for => {
             let issue = "its command has had its effect already. Running again repeats it";
             Decision::Withhold(format!("{reason}, but {issue}"))
         }
@@ -106,6 +116,10 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
             rerun()
         )),
     })
+}
+
+fn rerun_command(state: &State, vertex: &Vertex) -> String {
+    format!("piflowctl node {} {} --rerun", state.pass().settings.run, vertex.id)
 }
 
 /// What becomes of an earlier attempt at the same work. The error says why the node runs.
@@ -135,6 +149,10 @@ fn take(state: &State, node: NodeIx, found: &Arc<Attempt>, key: &Key) -> Result<
         Next::Fail if vertex.retry.is_unrepeatable && found.ended_cleanly() => {
             Ok(Decision::Recheck(found.clone(), edits))
         }
+        Next::Fail if found.has_acted() => Ok(Decision::Withhold(format!(
+            "it failed after its command had had its effect. To repeat it: {}",
+            rerun_command(state, vertex)
+        ))),
         Next::Fail | Next::Hold => Err("its last attempt failed".into()),
     }
 }
@@ -166,7 +184,7 @@ fn take_as_it_stands(state: &State, node: NodeIx, key: &Key) -> Decision {
     let is_work =
         || !vertex.judges && vertex.question.is_none() && fix_at_stake(state, node).is_some();
     if stale == Some(Vouching::Itself) && !is_work() {
-        return Decision::Refuse("it has not seen the work as it is now".into());
+        return Decision::Refuse(HAS_NOT_SEEN.into());
     }
     let is_unchecked = stale.is_some() || !edits.is_empty() || differs(&|name| name == GATES);
     if found.ended_cleanly() && is_unchecked {

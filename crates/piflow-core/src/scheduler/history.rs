@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{CallHistory, Ledger, Next, Stage, next};
 use crate::json::weight;
 use crate::record::{
-    Answer, Attempt, AttemptKind, CallEnd, CallEvent, Drift, Files, Millis, NodeIx, Pinned, Posed,
-    Vertex, in_run,
+    Absorbed, Answer, Attempt, AttemptKind, CallEnd, CallEvent, Drift, Files, Millis, NodeIx,
+    Pinned, Posed, Vertex, in_run,
 };
 use crate::usage::Usage;
 
@@ -17,9 +17,11 @@ pub struct History {
     /// Of every attempt, also those that failed or never ended.
     pub usage: Usage,
     pub started_at: Option<Millis>,
-    /// The open pass carries on one that came to no end, and so may have begun by itself: after an
-    /// answer, a wait or a crash.
-    pub is_carried_on: bool,
+    /// The nodes whose effect the run has gone by since it last completed or failed. A pass that
+    /// follows may have begun by itself: after an answer, a wait or a crash.
+    pub acted: BTreeSet<Arc<str>>,
+    /// By the key of a root in the workspace, and for as long: a person's edits may be among them.
+    pub absorbed: BTreeMap<String, Absorbed>,
     pub pinned: Option<Arc<Pinned>>,
     /// For how long some node has been at work, since the run began or last timed out.
     pub busy_ms: u64,
@@ -163,6 +165,12 @@ impl History {
         node.attempts.push(attempt.clone());
         if !attempt.was_cut_short() {
             node.stand_on(attempt.clone());
+        }
+    }
+
+    pub(super) fn note_effect(&mut self, vertex: &Vertex, attempt: &Attempt) {
+        if vertex.retry.has_effects && (attempt.passed() || attempt.has_acted()) {
+            self.acted.insert(vertex.id.clone());
         }
     }
 

@@ -82,9 +82,7 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
             let earlier = pass.as_ref().map(|pass| &pass.graph);
             let graph = graph.as_ref().or(earlier).filter(|graph| graph.is_sound());
             let graph = graph.ok_or(Unfounded("a graph"))?.clone();
-            let has_ended = |it: &Pass| matches!(it.closed, Some(Outcome::Ok | Outcome::Failed));
             history.open_pass(now);
-            history.is_carried_on = pass.as_ref().is_some_and(|earlier| !has_ended(earlier));
             Ok(pass.insert(Pass::open(settings.clone(), graph, now)).dispatch())
         }
         Event::Pinned(pinned) => {
@@ -97,6 +95,10 @@ pub fn apply(state: &mut State, record: &Record) -> Result<Vec<Action>, Unfounde
         }
         Event::Entrusted { id, keys } => {
             history.entrust(id, keys, now);
+            Ok(Vec::new())
+        }
+        Event::Absorbed { root, digests } => {
+            history.absorbed.insert(root.clone(), *digests);
             Ok(Vec::new())
         }
         Event::Imported { id, attempt } => {
@@ -130,6 +132,7 @@ fn apply_in_pass(
         | Event::Opened { .. }
         | Event::Observed { .. }
         | Event::Entrusted { .. }
+        | Event::Absorbed { .. }
         | Event::Imported { .. } => {}
         Event::Call { node, item, event } => {
             let id = &graph[*node].id;
@@ -155,12 +158,14 @@ fn apply_in_pass(
         Event::Spent { node, usage } => history.spend(&graph[*node].id, *usage),
         Event::Ended { node, attempt } => {
             history.end(&graph[*node].id, attempt, now);
+            history.note_effect(&graph[*node], attempt);
             pass.conclude(*node, attempt.clone(), false, None, now);
         }
         Event::Reused { node, number } => {
             let id = &graph[*node].id;
             let attempt = history.reuse(id, *number).ok_or(Unfounded("an attempt"))?;
             let answer = history.node(id).standing_answer(&graph[*node], &attempt).cloned();
+            history.note_effect(&graph[*node], &attempt);
             pass.conclude(*node, attempt, true, answer, now);
         }
         Event::Skipped { node } => pass.skip(*node),
@@ -183,6 +188,10 @@ fn apply_in_pass(
             }
             if *outcome == Outcome::TimedOut {
                 history.busy_ms = 0;
+            }
+            if matches!(outcome, Outcome::Ok | Outcome::Failed) {
+                history.acted.clear();
+                history.absorbed.clear();
             }
             pass.closed = Some(*outcome);
             if pass.has_finished_the_run() {

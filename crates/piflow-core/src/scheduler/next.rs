@@ -39,7 +39,9 @@ pub fn next(vertex: &Vertex, attempt: &Attempt, answer: Option<&Answer>) -> Next
     };
     let again = |not_before| {
         // Plain retries are for mishaps. They repeat neither a verdict nor an effect.
-        let is_final = attempt.vetoed || (vertex.retry.is_unrepeatable && attempt.ended_cleanly());
+        let is_final = attempt.vetoed
+            || attempt.has_acted()
+            || (vertex.retry.is_unrepeatable && attempt.ended_cleanly());
         let is_new_look = |retry: &Retry| retry.feedback.is_some() || !is_final;
         (retry(vertex, attempt).filter(is_new_look).or_else(|| escalate(vertex, attempt)))
             .map_or(give_up, |retry| Next::Retry(retry, not_before))

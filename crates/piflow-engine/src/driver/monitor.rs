@@ -129,7 +129,7 @@ impl<'a> Monitor<'a> {
             asked.retain(|(_, it)| !known.contains(&(&it.node_id, &it.hash)));
         }
         for (node, marker) in asked {
-            run.sources.watch_again(run);
+            run.sources.watch_again(run)?;
             // The answer is bound to this attempt, which therefore has to outlast a power cut.
             self.flush()?;
             marker.write(&run.folder)?;

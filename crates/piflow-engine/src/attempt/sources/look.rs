@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use piflow_core::digest::{Digest, Hasher};
-use piflow_core::record::{Millis, Version, in_run};
+use piflow_core::record::{Absorbed, Millis, Version, in_run};
 use piflow_core::scheduler::State;
 use piflow_core::scope::{self, is_litter};
 
@@ -23,8 +23,6 @@ pub(super) struct Look {
     pub files: BTreeMap<String, Version>,
     /// The file that was changed last, and when.
     pub newest: Option<(Millis, String)>,
-    /// The true digest after the writes of nodes outside the jail, and the one that keys have for it.
-    absorbed: Option<(Option<Digest>, Option<Digest>)>,
     expires: Instant,
 }
 
@@ -93,25 +91,12 @@ impl Look {
             files.extend(held.map(|(name, version)| (name.clone(), version.clone())));
         }
         let digest = digest_of(files.iter().map(|(name, version)| (name.as_str(), version)));
-        Self {
-            digest,
-            files,
-            newest,
-            absorbed: None,
-            expires: started + started.elapsed() * LOOK_LASTS,
-        }
+        Self { digest, files, newest, expires: started + started.elapsed() * LOOK_LASTS }
     }
 
-    /// Takes the place of `last` as though nothing had changed since.
-    pub fn absorb(&mut self, last: &Self) {
-        self.absorbed = Some((self.digest, last.digest));
-        self.digest = last.digest;
-    }
-
-    /// Goes on overlooking what `last` has absorbed.
-    pub fn follow(&mut self, last: &Self) {
-        self.absorbed = last.absorbed;
-        if let Some((_, keyed)) = last.absorbed.filter(|(real, _)| *real == self.digest) {
+    /// Overlooks what nodes outside the jail wrote, if nothing else has changed since.
+    pub fn overlook(&mut self, absorbed: Option<Absorbed>) {
+        if let Some(Absorbed { keyed, .. }) = absorbed.filter(|it| it.left == self.digest) {
             self.digest = keyed;
         }
     }
@@ -125,13 +110,7 @@ impl Look {
     }
 
     fn known_by(digest: Option<Digest>) -> Self {
-        Self {
-            digest,
-            files: BTreeMap::new(),
-            newest: None,
-            absorbed: None,
-            expires: Instant::now(),
-        }
+        Self { digest, files: BTreeMap::new(), newest: None, expires: Instant::now() }
     }
 }
 

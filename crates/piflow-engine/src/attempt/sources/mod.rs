@@ -116,8 +116,10 @@ impl Sources {
             true => Look::in_journal(run, key),
             false => Look::on_disk(run, key, coverage, last.as_ref()),
         };
+        if coverage == Coverage::Workspace {
+            look.overlook(run.book.read(|state| state.history.absorbed.get(key).copied()));
+        }
         if let Some(last) = last.as_ref() {
-            look.follow(last);
             self.watching.compare(&run.settings.roots.path(key), last, &look);
         }
         look.files.retain(|_, _| is_watched);

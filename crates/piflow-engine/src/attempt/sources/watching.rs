@@ -4,13 +4,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use piflow_core::digest::Digest;
-use piflow_core::record::{Key, Version};
+use piflow_core::record::{Absorbed, Event, Key, Version};
 use piflow_core::reuse::workspace_root;
 use piflow_core::scope::{self, is_litter};
 
 use super::Sources;
 use super::look::Look;
 use crate::driver::Run;
+use crate::error::Result;
 use crate::files::Coverage;
 use crate::sync::lock;
 
@@ -54,20 +55,26 @@ impl Sources {
     }
 
     /// Before a person is asked: puts the changes so far down to such attempts, if they are over.
-    pub fn watch_again(&self, run: &Run) {
+    /// The journal keeps that, since the answer may come to a later pass.
+    pub fn watch_again(&self, run: &Run) -> Result<()> {
         let unjailed = lock(&self.watching.unjailed);
         if self.watching.is_on() || *unjailed > 0 {
-            return;
+            return Ok(());
         }
         let looks = lock(&self.looks).clone();
         for ((root, _), shared) in looks.iter().filter(|it| it.0.1 == Coverage::Workspace) {
             if let Some(last) = lock(shared).as_mut() {
                 let mut look = Look::on_disk(run, root, Coverage::Workspace, Some(last));
-                look.absorb(last);
+                let digests = Absorbed { keyed: last.digest, left: look.digest };
+                if digests.keyed != digests.left {
+                    run.book.record(Event::Absorbed { root: root.clone(), digests })?;
+                }
+                look.digest = last.digest;
                 *last = look;
             }
         }
         self.watching.is_off.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Keeps a result from being reused for a workspace that changed under its attempt.

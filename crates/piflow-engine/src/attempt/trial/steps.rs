@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Instant;
 
 use piflow_core::digest::{Digest, Hasher};
-use piflow_core::plan::{Consequence, Step, StepBody, Transform};
+use piflow_core::plan::{Consequence, Step, StepBody, Transform, When};
 use piflow_core::record::{AttemptKind, Files, Folded, StepResult, Version, in_run};
 use piflow_core::reuse::{is_forced, surroundings};
 use piflow_core::transform;
@@ -37,7 +37,14 @@ impl Trial<'_> {
         }
         let started = Instant::now();
         let mut result = StepResult { name: step.name.clone(), is_gate, ..StepResult::default() };
+        let acts = step.may_repeat == Some(false) && step.when == When::Success && !is_gate;
+        let failed = self.attempt.steps.iter().find(|it| it.blocks).map(|it| it.name.clone());
         match &step.body {
+            // Other commands follow a failure, since they may tidy up or have more to report.
+            StepBody::Run(_) if acts && failed.is_some() => {
+                result.problem = failed.map(|name| format!("was not run, because {name} failed"));
+                result.blocks = true;
+            }
             StepBody::Transform(transform) => result.problem = self.derive(transform)?.err(),
             StepBody::Run(command) => {
                 let given = step.idempotent.then(|| self.given_to(step));
@@ -49,11 +56,12 @@ impl Trial<'_> {
                     self.run_command(position, command, step.on_failure, &mut result)?;
                 }
                 let has_passed = result.problem.is_none() && self.findings.broken.is_none();
+                result.has_acted = acts && has_passed;
                 result.memo =
                     given.filter(|_| has_passed).map(|given| (given, self.look_at(&step.writes)));
             }
         }
-        result.blocks = result.problem.is_some() && step.on_failure == Consequence::Block;
+        result.blocks |= result.problem.is_some() && step.on_failure == Consequence::Block;
         result.duration_ms = clock::millis(started.elapsed());
         self.attempt.steps.push(result);
         self.note_effects_part(step)
