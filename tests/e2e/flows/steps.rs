@@ -165,13 +165,14 @@ fn a_failed_item_holds_back_the_rest_and_no_done_item_repeats() {
 #[test]
 fn a_call_that_would_take_the_run_past_its_total_is_not_sent() {
     let flows = Flows::new();
-    let print = r#"printf '{"text": "'; head -c 10000000 /dev/zero | tr '\0' x; echo '"}'"#;
+    // An eighth of the total by weight, in few bytes.
+    let print = r#"printf '{"rows": ['; yes 0, | head -n 1050000 | tr -d '\n'; echo '0]}'"#;
     flows.write(
         "skills/note/note.sh",
         format!("echo 1 >> \"$(dirname \"$0\")/../../out/notes\"; {print}"),
     );
     // These would fit, but for the result that they copy.
-    let copies = json!(vec!["{{a.output.text}}"; 26]);
+    let copies = json!(vec!["{{a.output.rows}}"; 7]);
     let steps = format!(
         "[{{id: a, tool: skill.note}}, {{id: b, tool: skill.note, args: {{n: {copies}}}}}]"
     );
