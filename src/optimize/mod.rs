@@ -1,16 +1,8 @@
 //! Improving a template from its runs. An agent proposes an edit, trials measure it, and a person
 //! adopts it; nothing here is part of a run.
 
-mod compare;
-mod excerpt;
-mod fix;
-mod fixer;
-mod guard;
-mod launch;
-mod lessons;
+mod edit;
 mod lineage;
-mod replica;
-mod reviewer;
 mod search;
 mod survey;
 mod trial;
@@ -20,10 +12,10 @@ use std::path::{Path, PathBuf};
 use piflow_core::plan::Plan;
 use piflow_engine::folder::{RunFolder, RunStatus, Snapshot, places};
 
-pub use self::fix::Fix;
-pub use self::launch::Launcher;
+pub use self::edit::fix::Fix;
 pub use self::search::{Search, SearchArgs};
 pub use self::survey::{Finding, Spending, Survey};
+pub use self::trial::launch::Launcher;
 use crate::load::TemplateArgs;
 use crate::terminal::{Style, complain, plain};
 

@@ -8,11 +8,11 @@ use piflow_core::plan::{Executor, Node, Thinking};
 use piflow_core::record::Settings;
 use piflow_core::scheduler::Phase;
 
-use super::compare::{self, Goal, Pair, Score};
-use super::fix::{Place, Status};
-use super::fixer::{Fixer, Proposal};
-use super::guard::{Edit, Target};
+use super::edit::fix::{Place, Status};
+use super::edit::fixer::{Fixer, Proposal};
+use super::edit::guard::{Edit, Target};
 use super::lineage::{Lineage, affected};
+use super::trial::compare::{self, Goal, Pair, Score};
 use super::trial::{Bench, Trial};
 use super::{Fix, Launcher, Past, Subject, Survey};
 use crate::error::{CommandError, CommandResult};

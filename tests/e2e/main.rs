@@ -3,25 +3,18 @@
 mod agents;
 mod attempts;
 mod authoring;
-mod blueprints;
 #[cfg(target_os = "linux")]
 mod builtin;
-#[cfg(target_os = "linux")]
-mod cases;
-mod checking;
 #[cfg(target_os = "linux")]
 mod doctor;
 #[cfg(target_os = "linux")]
 mod examples;
 #[cfg(target_os = "linux")]
 mod flows;
-mod fuzzing;
 mod gates;
+mod hardening;
 #[cfg(target_os = "linux")]
 mod jail;
-#[cfg(target_os = "linux")]
-mod limits;
-mod manual;
 #[cfg(target_os = "linux")]
 mod monitor;
 #[cfg(target_os = "linux")]
@@ -32,21 +25,14 @@ mod observing;
 mod optimize;
 mod project;
 #[cfg(target_os = "linux")]
-mod replays;
+mod replaying;
 mod resume;
 #[cfg(target_os = "linux")]
 mod server;
-#[cfg(target_os = "linux")]
-mod skills;
 mod steering;
 #[cfg(all(target_os = "linux", feature = "temporal"))]
 mod temporal;
 #[cfg(target_os = "linux")]
 mod tools;
-#[cfg(target_os = "linux")]
-mod traces;
-mod understanding;
-#[cfg(target_os = "linux")]
-mod untrusted;
 #[cfg(target_os = "linux")]
 mod worktrees;

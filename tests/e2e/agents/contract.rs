@@ -212,7 +212,7 @@ fn is_measured_alike_by_telemetry(executor: &str) {
     model.on("Plan it", [Reply::text("Planned.")]);
     project.run(&[]).exits(0);
 
-    let digest = crate::observing::digest(&project, RUN);
+    let digest = crate::observing::reports::digest(&project, RUN);
     let node = &digest["nodes"][0];
     let figures =
         ["tokens", "toolCalls", "anomalies", "contextPeak", "retries"].map(|it| &node[it]);

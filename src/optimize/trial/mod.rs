@@ -1,5 +1,10 @@
 //! Running the edited node, or the node as it is, on what an earlier run gave it.
 
+pub mod compare;
+mod excerpt;
+pub mod launch;
+pub mod replica;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
@@ -15,14 +20,14 @@ use piflow_engine::folder::places::real_path;
 use piflow_engine::folder::questions::{self, Typed};
 use piflow_engine::replay::Rewind;
 
-use super::compare::Score;
-use super::excerpt::{Cutter, is_settled};
-use super::guard::{Edit, Target};
-use super::lineage::affected;
-use super::replica::Replica;
-use super::survey::{Kind, own_attempts, shortfall};
-use super::{Launcher, Past, Subject};
+use self::compare::Score;
+use self::excerpt::{Cutter, is_settled};
+use self::replica::Replica;
 use crate::error::{CommandError, CommandResult};
+use crate::optimize::edit::guard::{Edit, Target};
+use crate::optimize::lineage::affected;
+use crate::optimize::survey::{Kind, own_attempts, shortfall};
+use crate::optimize::{Launcher, Past, Subject};
 
 pub struct Bench<'a> {
     pub subject: &'a Subject,

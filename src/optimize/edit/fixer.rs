@@ -12,12 +12,13 @@ use piflow_engine::replay::Stage;
 use piflow_engine::secrets::Secrets;
 use serde_json::json;
 
-use super::compare::Goal;
 use super::guard::{Change, Edit, FREE_KEYS, Target};
-use super::survey::own_attempts;
-use super::{Launcher, Past, Subject, lessons};
+use super::lessons;
 use crate::error::{CommandError, CommandResult};
 use crate::load::TemplateArgs;
+use crate::optimize::survey::own_attempts;
+use crate::optimize::trial::compare::Goal;
+use crate::optimize::{Launcher, Past, Subject};
 use crate::render::format;
 use crate::runs::typed;
 

@@ -12,7 +12,7 @@ use piflow_core::token::{self, Bindings, Token};
 use piflow_engine::folder::places::{piflow_home, real_path};
 use piflow_engine::{skill, tools};
 
-use super::lineage::affected;
+use crate::optimize::lineage::affected;
 
 pub struct Excerpt {
     /// The nodes whose results are taken from the case come first, in stages of their own.

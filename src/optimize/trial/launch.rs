@@ -10,9 +10,9 @@ use piflow_engine::driver::{Claim, Notice, Request};
 use piflow_engine::folder::questions::Marker;
 use piflow_engine::folder::{RunFolder, Snapshot};
 
-use super::Past;
 use crate::driving;
 use crate::error::{CommandError, CommandResult};
+use crate::optimize::Past;
 
 pub struct Launcher {
     budget: Budget,

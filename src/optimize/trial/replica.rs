@@ -9,10 +9,10 @@ use piflow_engine::folder::places::real_path;
 use piflow_engine::replay::Stage;
 use piflow_spec::diagnostic::Level;
 
-use super::Subject;
-use super::guard::Edit;
 use crate::error::CommandResult;
 use crate::load::TemplateArgs;
+use crate::optimize::Subject;
+use crate::optimize::edit::guard::Edit;
 
 pub struct Replica {
     pub stage: Stage,

@@ -9,9 +9,10 @@ use piflow_core::{json, scope, token};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::replica::Replica;
-use super::{Subject, reviewer};
+use super::reviewer;
 use crate::error::{CommandError, CommandResult};
+use crate::optimize::Subject;
+use crate::optimize::trial::replica::Replica;
 
 /// The keys of `node.json` that an edit may set.
 pub const FREE_KEYS: [&str; 6] = ["model", "tier", "thinking", "agentType", "timeoutMs", "note"];

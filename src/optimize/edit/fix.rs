@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
 use super::guard::{Edit, Target};
-use super::{Subject, lessons};
+use super::lessons;
 use crate::error::{CommandError, CommandResult};
+use crate::optimize::Subject;
 
 const RECORD_FILE: &str = "fix.json";
 

@@ -1,6 +1,6 @@
 //! The fuzz targets on their seeds, among which is every input that once broke one.
 
-#[path = "../../fuzz/src/lib.rs"]
+#[path = "../../../fuzz/src/lib.rs"]
 mod targets;
 
 #[test]

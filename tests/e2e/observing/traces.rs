@@ -8,7 +8,7 @@ use piflow_testkit::served::{Client, SERVER_TOKEN, Served};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::observing::{RUN_FLOW, flow_project};
+use crate::observing::reports::{RUN_FLOW, flow_project};
 use crate::project::{Output, Project, RUN, TEMPLATE, wait_until};
 use crate::steering::WAIT;
 
@@ -35,7 +35,7 @@ fn one_task() -> Project {
 fn decode(collector: &Collector) -> Vec<Value> {
     let folder = tempfile::tempdir().unwrap();
     let mut python = Command::new("python3");
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/decode_otlp.py"));
+    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/observing/decode_otlp.py"));
     for (index, export) in collector.received().iter().enumerate() {
         let file = folder.path().join(index.to_string());
         std::fs::write(&file, &export.body).unwrap();

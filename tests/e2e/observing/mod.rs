@@ -1,0 +1,4 @@
+//! Looking at runs.
+
+pub mod reports;
+mod traces;

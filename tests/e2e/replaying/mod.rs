@@ -1,0 +1,4 @@
+//! Running without a model.
+
+mod cases;
+mod replays;
