@@ -124,3 +124,15 @@ fn from_keeps_a_fix_to_what_a_command_made() {
     project.run(&["--from", "test"]).exits(0);
     stands(&project);
 }
+
+#[test]
+fn an_edit_is_tested_although_the_round_that_wrote_the_file_is_no_longer_needed() {
+    let project = stuck("src/lib", 3);
+    let ask = json!({"deps": ["test"], "checkpoint": {"kind": "confirm", "prompt": "?"}});
+    project.node("ask", ask).write("src/lib", "fix\n").write("docs/a", "changed");
+    project.run(&["--no-wait"]).exits(3).says("this round is not needed");
+    project.write("src/lib", "fix, and more\n").run(&["--no-wait"]).exits(3);
+    assert!(project.statuses().contains("code:ok test:ok"), "{}", project.statuses());
+    assert_eq!(project.read("src/lib"), "fix, and more\n");
+    project.write("src/lib", "broken\n").run(&["--no-wait"]).exits(1);
+}

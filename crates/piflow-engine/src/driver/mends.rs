@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use piflow_core::plan::Node;
 use piflow_core::record::{Drift, Event, Files, Version, in_run};
-use piflow_core::scheduler::State;
+use piflow_core::scheduler::{Next, State, next};
 use piflow_core::scope::is_litter;
 
 use super::Run;
@@ -51,23 +51,23 @@ fn fixes_by_node<'r>(run: &'r Run, state: &State, edited: &mut Files) -> BTreeMa
     if (edited.is_empty() && held.is_empty()) || pass.has_finished_the_run() {
         return fixes;
     }
-    let skipped = pass.graph.iter().filter(|(node, _)| pass.node(*node).attempt.is_none());
-    let skipped: BTreeSet<_> = skipped.map(|(_, vertex)| &*vertex.id).collect();
-    // A fix loop's earlier rounds are history, so the last one that ran answers for their files.
+    let unneeded = unneeded_rounds(state);
+    // A fix loop's other rounds are history, so the last one that counts answers for their files.
     let mut owners = BTreeMap::new();
     let mut owner = |key: &str| {
         let id = ledger.get(key)?.writer.clone()?;
         *owners.entry(id).or_insert_with_key(|id| {
             let writer = run.plan.node(id)?;
+            let counts = |it: &&Node| !unneeded.contains(it.id.as_str());
             let is_round = |it: &&Node| {
-                it.round.is_some()
-                    && it.stage > writer.stage
+                ((it.round.is_some() && it.stage > writer.stage) || !counts(&writer))
                     && (&it.origin.folder, &it.contract)
                         == (&writer.origin.folder, &writer.contract)
-                    && !skipped.contains(it.id.as_str())
+                    && counts(it)
                     && state.history.node(&it.id).standing().is_some()
             };
-            Some(run.plan.nodes.iter().rfind(is_round).unwrap_or(writer).id.as_str())
+            let owner = run.plan.nodes.iter().rfind(is_round).or(Some(writer).filter(counts));
+            owner.map(|it| it.id.as_str())
         })
     };
     // Somebody who has taken all of a fix back wants the work redone.
@@ -82,6 +82,20 @@ fn fixes_by_node<'r>(run: &'r Run, state: &State, edited: &mut Files) -> BTreeMa
         false
     });
     fixes
+}
+
+/// The nodes of rounds that no standing verdict calls for, although they may have run before.
+fn unneeded_rounds(state: &State) -> BTreeSet<&str> {
+    let (graph, mut unneeded) = (&state.pass().graph, BTreeSet::new());
+    for (_, vertex) in graph.iter() {
+        let Some(after) = vertex.round.map(|round| &graph[round.after]) else { continue };
+        let past = state.history.node(&after.id);
+        let sequel = past.standing().map(|it| next(after, it, past.standing_answer(after, it)));
+        if sequel != Some(Next::Reroute) || unneeded.contains(&*after.id) {
+            unneeded.insert(&*vertex.id);
+        }
+    }
+    unneeded
 }
 
 /// What differs from the journal where the node may write. Its attempt journalled all that was
