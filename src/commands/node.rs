@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use piflow_core::record::{Redo, Settings};
+use piflow_core::reuse::in_doubt;
 use piflow_engine::folder::control::{self, Request};
 use piflow_engine::folder::{RunFolder, Snapshot};
 use piflow_engine::process::Launcher;
@@ -16,7 +17,7 @@ use crate::render::format::{count, node_named};
 use crate::runs;
 use crate::terminal::{plain, say};
 
-/// Run one node again, continue its agent, stop it, or copy out its files
+/// Run one node again, continue its agent, take it as done, stop it, or copy out its files
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("action").required(true))]
 pub struct NodeArgs {
@@ -30,8 +31,11 @@ pub struct NodeArgs {
     /// Let its agent go on from where it was, with its files in place
     #[arg(long, group = "action")]
     resume: bool,
+    /// Go on without repeating its command, which was cut off but did have its effect
+    #[arg(long, group = "action")]
+    done: bool,
     /// What to tell the agent
-    #[arg(long, short, value_name = "TEXT", conflicts_with_all = ["rerun", "stop", "export"])]
+    #[arg(long, short, value_name = "TEXT", conflicts_with_all = ["rerun", "done", "stop", "export"])]
     message: Option<String>,
     /// End its running attempt, without a retry
     #[arg(long, group = "action")]
@@ -40,14 +44,14 @@ pub struct NodeArgs {
     #[arg(long, value_name = "DIR", group = "action")]
     export: Option<PathBuf>,
     /// The attempt to export, counted from 1 [default: the latest]
-    #[arg(long, value_name = "N", conflicts_with_all = ["rerun", "stop", "resume"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["rerun", "done", "stop", "resume"])]
     attempt: Option<u32>,
     #[command(flatten)]
     wait: WaitArgs,
 }
 
 pub fn node(args: NodeArgs) -> CommandResult {
-    let _head_start = (args.rerun || args.resume).then(Launcher::anticipate);
+    let _head_start = (args.rerun || args.resume || args.done).then(Launcher::anticipate);
     let folder = runs::find(Some(&args.run))?;
     let run = folder.read()?;
     let vertex = &run.pass().graph[node_named(&run.pass().graph, &args.id)?];
@@ -63,10 +67,15 @@ pub fn node(args: NodeArgs) -> CommandResult {
             format!("a failed one is tried again by: {}", driving::again(&run.pass().settings));
         return Err(CommandError::failed("a flow's completed step never runs again").hint(hint));
     }
-    if args.resume && (vertex.config.programmatic || run.state.history.node(id).attempts.is_empty())
-    {
+    let past = run.state.history.node(id);
+    if args.resume && (vertex.config.programmatic || past.attempts.is_empty()) {
         return Err(CommandError::failed(format!("`{id}` has no conversation to continue"))
             .hint("use `--rerun`"));
+    }
+    let was_left_open = vertex.retry.has_effects && past.open.is_some();
+    if args.done && !was_left_open && in_doubt(vertex, past).is_none() {
+        return Err(CommandError::failed(format!("`{id}` has no effect that is in doubt"))
+            .hint("`--done` is for a command with an effect that was cut off"));
     }
     let message =
         args.resume.then(|| args.message.unwrap_or_else(|| "Go on and finish the task.".into()));
@@ -82,7 +91,12 @@ pub fn node(args: NodeArgs) -> CommandResult {
         return Err(CommandError::failed(format!("the workflow no longer has a node `{id}`")));
     };
     let mut settings = Settings {
-        redo: Some(Redo { node: Some(id.into()), before: clock::now(), message }),
+        redo: Some(Redo {
+            node: Some(id.into()),
+            before: clock::now(),
+            message,
+            is_done: args.done,
+        }),
         first_stage: earlier.first_stage.min(stage),
         ..earlier
     };

@@ -66,7 +66,7 @@ impl RunArgs {
             },
             first_stage,
             last_stage,
-            redo: reuse.no_resume.then(|| Redo { node: None, before: clock::now(), message: None }),
+            redo: reuse.no_resume.then(|| Redo { before: clock::now(), ..Redo::default() }),
             replay: replayed.map(cases::Source::describe),
             ..driver::default_settings(plan, workspace)?
         };

@@ -80,7 +80,7 @@ impl Bench<'_> {
             schedule: if earlier.is_schedule_chosen { earlier.schedule } else { plan.schedule },
             keep_going: true,
             is_excerpt: true,
-            redo: Some(Redo { node: None, before: clock::now(), message: None }),
+            redo: Some(Redo { before: clock::now(), ..Redo::default() }),
             ..driver::default_settings(&plan, replica.stage.roots.workspace.as_ref())?
         };
         settings.roots.run = real_path(folder)?;

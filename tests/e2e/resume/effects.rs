@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::project::{Project, TEMPLATE, sh, wait_until};
+use crate::project::{Project, RUN, TEMPLATE, sh, wait_until};
 use crate::steering::WAIT;
 
 const SEND: &str = "echo sent >> {{WORKSPACE}}/log/sent; echo 7 > send.txt";
@@ -162,4 +162,84 @@ fn a_command_that_fails_after_an_effect_does_not_repeat_it() {
     assert_eq!(times_sent(&project), 1);
     project.write("log/ready", "").piflowctl(&["node", "one", "send", "--rerun"]).exits(0);
     assert_eq!(times_sent(&project), 2);
+}
+
+/// `send` reads `f`, and was ended by the signal after it had sent. `file` comes after it.
+fn cut_off(signal: Signal) -> Project {
+    let contract = json!({"readScope": ["{{WORKSPACE}}/f"]});
+    let project = sender(&format!("{SEND}; {WAIT}"), Some(false), contract);
+    let run =
+        project.write("f", "1").task("file", &["send"], "cp send.txt file.txt").start_run(&[]);
+    wait_until("it has sent", || {
+        project.has_artifact("send.txt") && project.artifact("send.txt") == "7"
+    });
+    run.signal(signal);
+    run.finish();
+    project.release();
+    project
+}
+
+const DONE: &[&str] = &["node", "one", "send", "--done"];
+
+#[test]
+fn a_person_can_say_that_an_effect_went_through() {
+    for signal in [Signal::KILL, Signal::INT] {
+        let project = cut_off(signal);
+        project.piflowctl(DONE).exits(0);
+        assert!(project.has_artifact("file.txt"));
+        project.run(&[]).exits(0);
+        project.piflowctl(DONE).exits(1).says("no effect that is in doubt");
+        assert_eq!(times_sent(&project), 1);
+    }
+}
+
+#[test]
+fn an_effect_stays_in_doubt_until_its_artifacts_and_inputs_fit() {
+    let project = cut_off(Signal::KILL);
+    project.run(&["--from", "file"]).exits(1).says("piflowctl node one send --done");
+    project.write("f", "2").piflowctl(DONE).exits(1).says("changed since it was cut off");
+    let receipt = format!("{RUN}/send.txt");
+    project.write("f", "1").shell(&format!("rm {receipt}"));
+    project.piflowctl(DONE).exits(1).says("`send.txt` is missing");
+    project.run(&[]).exits(1).says("it was cut off");
+    project.write(receipt, "8").piflowctl(DONE).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!((times_sent(&project), &*project.artifact("file.txt")), (1, "8"));
+}
+
+#[test]
+fn going_back_to_an_earlier_version_deploys_it_again() {
+    let script = format!("{SEND}; cp {{{{WORKSPACE}}}}/f {{{{WORKSPACE}}}}/log/live");
+    let project = sender(&script, Some(false), json!({"readScope": ["{{WORKSPACE}}/f"]}));
+    for version in ["1", "2", "1", "1"] {
+        project.write("f", version).run(&[]).exits(0);
+        assert_eq!(project.read("log/live"), version);
+    }
+    assert_eq!(times_sent(&project), 3);
+}
+
+#[test]
+fn an_effect_does_not_start_on_files_that_changed_after_their_test() {
+    // One is the person's own, and `make` wrote the other.
+    for edited in ["src/own", "src/made"] {
+        let project = Project::new();
+        let owns = json!({"contract": {"owns": ["{{WORKSPACE}}/src/made"]}});
+        project.write("src/own", "good");
+        project.task_with("make", &[], "echo good > {{WORKSPACE}}/src/made; echo > make.txt", owns);
+        let mut contract = json!({"readScope": ["{{WORKSPACE}}/src"]});
+        let test = sh("! grep -r bad {{WORKSPACE}}/src");
+        project.node("test", json!({"deps": ["make"], "op": [test], "contract": contract}));
+        project.node("slow", json!({"deps": ["test"], "op": [sh(WAIT)]}));
+        let mut op = sh("echo sent >> {{WORKSPACE}}/log/sent");
+        (op["idempotent"], contract["scratch"]) = (json!(false), json!(["{{WORKSPACE}}/log/"]));
+        project.node("send", json!({"deps": ["slow"], "op": [op], "contract": contract}));
+
+        let run = project.start_run(&[]);
+        project.wait_for("slow", "running");
+        project.write(edited, "bad").release();
+        run.finish().exits(1).says("has changed since the work was checked");
+        assert_eq!(times_sent(&project), 0);
+        project.write(edited, "good\n").run(&[]).exits(0);
+        assert_eq!(times_sent(&project), 1);
+    }
 }

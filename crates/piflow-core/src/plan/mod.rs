@@ -180,6 +180,10 @@ impl Node {
             .filter(move |step| !step.is_gate() && step.may_repeat.map_or(is_presumed, |it| !it))
     }
 
+    pub fn has_effects(&self) -> bool {
+        self.effects().next().is_some()
+    }
+
     /// Calls `visit` with each token in every field where tokens resolve.
     pub fn each_token(&self, visit: &mut dyn FnMut(Token<'_>)) {
         let mut text = |text: &str| crate::token::tokens(text).for_each(&mut *visit);

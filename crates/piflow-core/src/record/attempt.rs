@@ -86,7 +86,7 @@ pub enum AttemptKind {
     Worked,
     /// An earlier result, with any hand edits, put through the node's gates again.
     Edited,
-    /// Files taken as they were, because `--from` starts later.
+    /// Files taken as they were, because `--from` starts later or a person said `--done`.
     Adopted,
     /// A step of a flow called nothing and has no output.
     Skipped,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Attempt, CallEvent, Checkout, Files, Graph, Millis, NodeIx, Pinned, Roots, is_default,
+    Answer, Attempt, CallEvent, Checkout, Files, Graph, Key, Millis, NodeIx, Pinned, Roots,
+    is_default,
 };
 use crate::digest::Digest;
 use crate::plan::{Executor, Schedule, Thinking};
@@ -72,6 +73,9 @@ pub enum Event {
         /// Why a node that ran before runs again.
         #[serde(default, skip_serializing_if = "is_default")]
         reason: Option<String>,
+        /// For a node with an effect: its inputs, should the attempt never end.
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Key,
     },
     /// Something happened to one call of a flow's step.
     Call {
@@ -192,7 +196,7 @@ pub struct Address {
 }
 
 /// Results to do again although they could be reused.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Redo {
     /// Absent for every node.
     pub node: Option<String>,
@@ -200,6 +204,9 @@ pub struct Redo {
     pub before: Millis,
     /// The node's agent goes on from where it was, and is told this.
     pub message: Option<String>,
+    /// A person has seen that the node's work went through, although it was cut off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_done: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -234,7 +234,7 @@ impl Vertex {
                 on_warn: node.recovery.retry_on_warn,
                 escalates: node.recovery.escalate.is_some(),
                 is_unrepeatable: node.recovery.is_unrepeatable,
-                has_effects: node.effects().next().is_some(),
+                has_effects: node.has_effects(),
             },
             question,
             judges: node.verdict != VerdictRule::Ignored,

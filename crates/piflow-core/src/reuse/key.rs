@@ -5,6 +5,7 @@ use crate::record::{Key, WORKSPACE_KEY};
 use crate::scope;
 
 pub(super) const GATES: &str = "gates";
+pub(super) const COMMIT: &str = "commit";
 
 /// One thing that a result depends on.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +37,7 @@ impl Part<'_> {
         let name = match self {
             Self::Definition => "definition".into(),
             Self::Gates => GATES.into(),
-            Self::Commit => "commit".into(),
+            Self::Commit => COMMIT.into(),
             Self::Prompt => "prompt".into(),
             Self::Model => "model".into(),
             Self::Skill => "skill".into(),
@@ -75,7 +76,7 @@ pub(super) fn agree(a: &Key, b: &Key, counts: impl Fn(&str) -> bool) -> bool {
 /// The parts of a key that a command of the node can see, whatever else the node is told to do.
 pub fn surroundings(key: &Key) -> Key {
     let seen = |name: &str| {
-        ["scripts", "commit", "env:", "outputs:", "sources:"].iter().any(|it| name.starts_with(it))
+        ["scripts", COMMIT, "env:", "outputs:", "sources:"].iter().any(|it| name.starts_with(it))
     };
     key.iter().filter(|(name, _)| seen(name)).map(|(name, it)| (name.clone(), *it)).collect()
 }

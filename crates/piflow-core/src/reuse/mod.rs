@@ -1,11 +1,14 @@
 //! Whether an earlier result still stands and, from the same comparison, why it does not.
 
+mod effects;
 mod explain;
 mod key;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::effects::in_doubt;
+use self::effects::{resolve_doubt, since_last_effect};
 pub use self::explain::changed_sources;
 use self::explain::explain;
 use self::key::{GATES, agree};
@@ -26,6 +29,8 @@ pub enum Decision {
     Recheck(Arc<Attempt>, Files),
     /// The node lies before `--from` and has never run: take the files that were put in its place.
     Adopt,
+    /// It was cut off, and a person has seen that its work went through: take its files as they are.
+    TakeAsDone,
     /// Let the agent go on from this attempt, with a person's message.
     Continue(Arc<Attempt>, String),
     /// With the reason, unless it has never run.
@@ -64,6 +69,9 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
     let pass = state.pass();
     let vertex = &pass.graph[node];
     let past = state.history.node(&vertex.id);
+    if let Some(decision) = resolve_doubt(state, node, key) {
+        return decision;
+    }
     if vertex.stage < pass.settings.first_stage {
         return take_as_it_stands(state, node, key);
     }
@@ -74,11 +82,6 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
         let mut amended = Attempt::clone(last);
         amended.outputs.extend(edits_of(past, last));
         return Decision::Continue(Arc::new(amended), message);
-    }
-    let rerun = || rerun_command(state, vertex);
-    if in_doubt(vertex, past).is_some_and(|it| !is_forced(state, node, it)) {
-        let issue = "it was cut off, so its command may have had its effect";
-        return Decision::Withhold(format!("{issue}. To repeat it: {}", rerun()));
     }
     let fix = fix_at_stake(state, node).filter(|_| !is_asked_for);
     // A test that has written a log or formatted a file has still not seen what a person changed.
@@ -91,10 +94,13 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
         Some(_) => past.standing().filter(|it| {
             agree(&it.key, key, |name| name != GATES && workspace_root(name).is_none())
         }),
-        None => past.attempts.iter().rfind(|it| it.key == *key).or_else(|| {
-            let same_work = |it: &&Arc<Attempt>| agree(&it.key, key, |name| name != GATES);
-            past.attempts.iter().filter(|it| it.ended_cleanly()).rfind(same_work)
-        }),
+        None => {
+            let attempts = since_last_effect(vertex, past);
+            attempts.iter().rfind(|it| it.key == *key).or_else(|| {
+                let same_work = |it: &&Arc<Attempt>| agree(&it.key, key, |name| name != GATES);
+                attempts.iter().filter(|it| it.ended_cleanly()).rfind(same_work)
+            })
+        }
     };
     let taken = match (found, past.standing().filter(|attempt| !attempt.key.is_empty())) {
         (Some(found), _) => take(state, node, found, key),
@@ -113,7 +119,7 @@ pub fn decide(state: &State, node: NodeIx, key: &Key) -> Decision {
             "`{}` could overwrite your edit to `{path}`, and would run because {reason}. To keep \
              its work as you left it, go on with `--from` a later node. To let it run: {}",
             vertex.id,
-            rerun()
+            rerun_command(state, vertex)
         )),
     })
 }
@@ -194,15 +200,6 @@ fn take_as_it_stands(state: &State, node: NodeIx, key: &Key) -> Decision {
         true => Decision::Reuse(found.clone()),
         false => Decision::Refuse("its last attempt failed".into()),
     }
-}
-
-/// The node's latest work, if that ended at an unknown point of a command with an effect. Where the
-/// effect is only presumed, a time-out is left to the node's retries.
-fn in_doubt<'a>(vertex: &Vertex, past: &'a NodeHistory) -> Option<&'a Attempt> {
-    let began = past.attempts.iter().rfind(|it| it.class() != Some(FailureClass::Setup))?;
-    let is_cut = (vertex.retry.is_unrepeatable && began.was_cut_off())
-        || (vertex.retry.has_effects && began.was_cut_short());
-    (is_cut && began.kind == AttemptKind::Worked && !began.ended_cleanly()).then_some(&**began)
 }
 
 /// A file that the node may write, and that holds a person's fix to its work or to later work.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{CallHistory, Ledger, Next, Stage, next};
 use crate::json::weight;
 use crate::record::{
-    Absorbed, Answer, Attempt, AttemptKind, CallEnd, CallEvent, Drift, Files, Millis, NodeIx,
+    Absorbed, Answer, Attempt, AttemptKind, CallEnd, CallEvent, Drift, Files, Key, Millis, NodeIx,
     Pinned, Posed, Vertex, in_run,
 };
 use crate::usage::Usage;
@@ -56,6 +56,8 @@ pub struct OpenAttempt {
     pub node: NodeIx,
     pub number: u32,
     pub scope: Vec<String>,
+    /// Empty unless the node has an effect.
+    pub key: Key,
     pub at: Millis,
 }
 

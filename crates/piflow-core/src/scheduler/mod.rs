@@ -150,8 +150,9 @@ fn apply_in_pass(
             pass.suspend(*node, history.node(&graph[*node].id).questions().map(|it| it.1), *until);
         }
         Event::Placed { node, files, cause } => place(history, pass, *node, files, *cause, now),
-        Event::Began { node, number, scope, scratch, reason } => {
-            let open = OpenAttempt { node: *node, number: *number, scope: scope.clone(), at: now };
+        Event::Began { node, number, scope, scratch, reason, key } => {
+            let (scope, key) = (scope.clone(), key.clone());
+            let open = OpenAttempt { node: *node, number: *number, scope, key, at: now };
             history.begin(&graph[*node].id, open, scratch);
             pass.begin(*node, *number, reason.clone(), now);
         }

@@ -139,6 +139,7 @@ impl Host<'_> {
             scope: vec![],
             scratch: vec![],
             reason: None,
+            key: Default::default(),
         });
         self.running.push((node, attempt));
     }

@@ -12,14 +12,14 @@ use std::sync::Arc;
 
 use piflow_core::plan::Session;
 use piflow_core::record::{Attempt, AttemptKind, Event, FailureClass, Files, Key, NodeIx, Verdict};
-use piflow_core::reuse::{Decision, changed_sources, decide, with_gates_of};
+use piflow_core::reuse::{Decision, changed_sources, decide, with_gates_of, workspace_root};
 use piflow_core::scheduler::{Job, Retry};
 
 pub(crate) use self::bound::{Bound, read_paths};
 use self::reach::Reach;
 use self::trial::Trial;
 use crate::clock;
-use crate::driver::Run;
+use crate::driver::{Run, unchecked_change};
 use crate::error::{EngineError, Result};
 use crate::process::StopSignal;
 use crate::worktree::Worktree;
@@ -109,8 +109,11 @@ pub(crate) fn carry_out(run: &Run, node: NodeIx, job: Job, stop: &StopSignal) ->
             if bound.node.contract.artifacts.is_empty() && bound.node.question.is_none() {
                 return Err(nothing_to_skip_to("it has never run".into()));
             }
+            // Nothing says from which inputs these files were made.
+            key.clear();
             Footing { kind: AttemptKind::Adopted, ..Footing::default() }
         }
+        Decision::TakeAsDone => Footing { kind: AttemptKind::Adopted, ..Footing::default() },
     };
     attempt(&bound, key, footing, stop)
 }
@@ -167,6 +170,17 @@ fn attempt(bound: &Bound, key: Key, footing: Footing, stop: &StopSignal) -> Resu
     let calls_model = footing.kind == AttemptKind::Worked && bound.node.agent().is_some();
     if calls_model && run.purse.exhausted().is_some() {
         return Ok(Event::Held { node });
+    }
+    // Other work can be done again on the next run, but an effect cannot be taken back.
+    let acts_on_workspace = footing.kind == AttemptKind::Worked
+        && bound.node.has_effects()
+        && (bound.is_unjailed() || key.keys().any(|part| workspace_root(part).is_some()));
+    if let Some(file) = acts_on_workspace.then(|| unchecked_change(run, node)).flatten() {
+        let issue = format!(
+            "{file} has changed since the work was checked, so this node's command, which has an \
+             effect, was not started. Run again to check the change"
+        );
+        return Ok(refuse(run, node, issue));
     }
     if footing.kind == AttemptKind::Worked && !footing.retry.keep_files {
         let scope: Vec<_> = bound.write_bases().map(|path| run.key(&path)).collect();

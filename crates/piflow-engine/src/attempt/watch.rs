@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use piflow_core::record::{Drift, Event, Files, NodeIx, Version, in_run};
+use piflow_core::record::{Drift, Event, Files, Key, NodeIx, Version, in_run};
 use piflow_core::scope;
 
 use super::Bound;
@@ -20,6 +20,8 @@ pub(super) struct Watch<'r> {
     run: &'r Run,
     node: NodeIx,
     number: u32,
+    /// As [`Event::Began`] takes it.
+    key: Key,
     roots: Vec<String>,
     /// Paths that the engine writes for an op although the write scope does not name them.
     extra: Vec<String>,
@@ -33,6 +35,7 @@ impl<'r> Watch<'r> {
         bound: &Bound<'r>,
         reach: &Reach,
         number: u32,
+        key: &Key,
         reason: Option<String>,
     ) -> Result<Self> {
         let run = bound.run;
@@ -62,7 +65,8 @@ impl<'r> Watch<'r> {
 
         let scratch = reach.scratch.iter().map(|it| run.key(&it.path)).collect();
         let (node, extra, before) = (bound.index, Vec::new(), Survey::new());
-        let mut watch = Self { run, node, number, roots: Vec::new(), extra, scratch, before };
+        let key = if bound.node.has_effects() { key.clone() } else { Key::new() };
+        let mut watch = Self { run, node, number, key, roots: Vec::new(), extra, scratch, before };
         watch.widen(roots, reason)?;
         Ok(watch)
     }
@@ -133,6 +137,7 @@ impl<'r> Watch<'r> {
             scope,
             scratch,
             reason,
+            key: self.key.clone(),
         })
     }
 }

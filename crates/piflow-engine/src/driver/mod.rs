@@ -25,6 +25,7 @@ use self::book::Book;
 use self::monitor::Monitor;
 pub use self::predict::{Forecast, Prediction, predict};
 pub use self::purse::Purse;
+pub(crate) use self::recover::unchecked_change;
 pub use self::request::{DEFAULT_MAX_CONCURRENT, check_args, default_settings};
 pub(crate) use self::request::{own_program, settings_at};
 pub(crate) use self::run::Run;

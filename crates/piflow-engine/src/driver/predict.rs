@@ -125,7 +125,7 @@ fn foresee(run: &Run, node: NodeIx, job: Job, doubt: Option<String>) -> (Forecas
             return (forecast, Event::Reused { node, number: earlier.number });
         }
         Decision::Recheck(earlier, edits) => (Forecast::Rechecked, Some(earlier), edits),
-        Decision::Adopt => (Forecast::Reused, None, Default::default()),
+        Decision::Adopt | Decision::TakeAsDone => (Forecast::Reused, None, Default::default()),
         Decision::Withhold(cause) | Decision::Spare(cause) => {
             (Forecast::Refused(cause), last_passed, Default::default())
         }

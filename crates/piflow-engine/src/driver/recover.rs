@@ -22,7 +22,7 @@ pub(super) fn close_open_attempts(run: &Run) -> Result<()> {
     let open: Vec<OpenAttempt> =
         run.book.read(|state| state.history.open_attempts().cloned().collect());
     let scratch = run.scratch();
-    for OpenAttempt { node, number, scope, at } in open {
+    for OpenAttempt { node, number, scope, key, at } in open {
         for path in scope.iter().filter(|_| !run.is_dry()).map(|key| run.settings.roots.path(key)) {
             remove_placeholder(&path).at("remove", &path)?;
         }
@@ -30,7 +30,7 @@ pub(super) fn close_open_attempts(run: &Run) -> Result<()> {
         run.keep_all(&outputs)?;
         let ended_at = run.book.read(|state| state.pass().updated_at);
         let mut attempt =
-            Attempt { number, started_at: at, ended_at, outputs, ..Attempt::default() };
+            Attempt { number, key, started_at: at, ended_at, outputs, ..Attempt::default() };
         attempt.fail(Verdict::Error, FailureClass::Interrupted, "interrupted: its driver was lost");
         run.book.record(Event::Ended { node, attempt: Arc::new(attempt) })?;
     }
@@ -83,6 +83,15 @@ pub(super) fn has_hand_edits(run: &Run) -> bool {
     run.book.read(|state| {
         found.iter().any(|(key, now)| !state.history.files.predates_placement(key, now.as_ref()))
     })
+}
+
+/// Names what a person has changed during this pass, behind the gates that come before `node`.
+pub(crate) fn unchecked_change(run: &Run, node: NodeIx) -> Option<String> {
+    // A worker has only a copy, and after an attempt outside the jail nobody knows whose change it is.
+    if run.replica.is_some() || !run.sources.is_watching() {
+        return None;
+    }
+    moved_under(run, node).or_else(|| has_hand_edits(run).then(|| "an earlier node's file".into()))
 }
 
 /// A workspace file that has changed under a node that is asking, or under a gate before it.

@@ -53,7 +53,7 @@ fn why(pass: &Pass, node: NodeIx, is_step: bool) -> String {
                     "Its work stood, with any hand edits, so only its gates ran again.".into()
                 }
                 (Some(AttemptKind::Adopted), ..) => {
-                    "Its files were taken as they stood, because of `--from`.".into()
+                    "Its files were taken as they stood, because of `--from` or `--done`.".into()
                 }
                 (Some(AttemptKind::Skipped), ..) => {
                     format!(

@@ -45,6 +45,10 @@ impl Watching {
 }
 
 impl Sources {
+    pub fn is_watching(&self) -> bool {
+        self.watching.is_on()
+    }
+
     /// From the start of an attempt outside the jail, any change in the workspace may be its doing.
     pub fn unwatched<T>(&self, attempt: impl FnOnce() -> T) -> T {
         *lock(&self.watching.unjailed) += 1;

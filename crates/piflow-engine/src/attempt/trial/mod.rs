@@ -73,7 +73,7 @@ impl<'a> Trial<'a> {
             (attempt.returned, attempt.agent) = (previous.returned.clone(), previous.agent.clone());
         }
         Ok(Self {
-            watch: Watch::begin(bound, reach, number, footing.reason.take())?,
+            watch: Watch::begin(bound, reach, number, &attempt.key, footing.reason.take())?,
             deadline: Instant::now()
                 + Duration::from_millis(bound.node.timeout_ms).min(LONGEST_TIMEOUT),
             findings: Findings::default(),
@@ -91,7 +91,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn conduct(mut self) -> Result<Attempt> {
-        if self.bound.node.effects().next().is_some() {
+        if self.bound.node.has_effects() {
             // Whoever takes the run up after a loss has to know that this attempt began.
             self.bound.run.book.flush()?;
         }
@@ -266,9 +266,11 @@ impl<'a> Trial<'a> {
         let mut attempt = self.attempt;
         let is_work_done =
             self.has_only_gates_left && !attempt.steps.iter().any(|it| it.blocks && !it.is_gate);
+        // `--done` has to know with which inputs.
+        let may_have_acted = attempt.kind == AttemptKind::Worked && self.bound.node.has_effects();
         if attempt.was_cut_short() && is_work_done {
             attempt.failure.iter_mut().for_each(|failure| failure.mendable = true);
-        } else if attempt.was_cut_short() || attempt.kind == AttemptKind::Adopted {
+        } else if attempt.was_cut_short() && !may_have_acted {
             attempt.key.clear();
         }
         run.sources.void_moved(run, &mut attempt.key);

@@ -22,10 +22,13 @@ use crate::folder::in_folder;
 impl Trial<'_> {
     pub(super) fn take_step(&mut self, position: usize, step: &Step) -> Result<()> {
         let is_gate = step.is_gate();
+        let is_copied_in = self.bound.node.stage < self.bound.run.settings.first_stage;
         let is_due = match (self.footing.kind, &step.body) {
             (AttemptKind::Worked, _) | (_, StepBody::Transform(_)) => true,
-            (AttemptKind::Edited, StepBody::Run(_)) => is_gate,
-            (AttemptKind::Adopted, StepBody::Run(command)) => command.is_declared_gate,
+            (AttemptKind::Adopted, StepBody::Run(command)) if is_copied_in => {
+                command.is_declared_gate
+            }
+            (AttemptKind::Edited | AttemptKind::Adopted, StepBody::Run(_)) => is_gate,
             (AttemptKind::Skipped, StepBody::Run(_)) => false,
         };
         if !is_due {
