@@ -3,7 +3,7 @@
 use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
-use crate::project::{Project, sh};
+use crate::project::{Project, TEMPLATE, sh};
 
 /// `code` never gets past `test` by itself, in any of `rounds`. `survey` lists what `surveyed` holds.
 fn stuck(surveyed: &str, rounds: u32) -> Project {
@@ -135,4 +135,39 @@ fn an_edit_is_tested_although_the_round_that_wrote_the_file_is_no_longer_needed(
     assert!(project.statuses().contains("code:ok test:ok"), "{}", project.statuses());
     assert_eq!(project.read("src/lib"), "fix, and more\n");
     project.write("src/lib", "broken\n").run(&["--no-wait"]).exits(1);
+}
+
+/// `code` runs `script` in `src`, and `test` wants a good `lib` with nothing bad beside it.
+fn coded(project: &mut Project, script: &str) {
+    let src = project.root.join("src").display().to_string();
+    project.stub_agent(&format!("(cd {src}; {script}); echo > code.txt; say Done"));
+    project.write("src/lib", "old");
+    project.agent_task("code", &[], json!({"contract": {"owns": ["{{WORKSPACE}}/src/**"]}}));
+    let op = sh("cd {{WORKSPACE}}/src; grep good lib && ! grep -r bad .");
+    let contract = json!({"readScope": ["{{WORKSPACE}}/src"]});
+    project.node("test", json!({"deps": ["code"], "op": [op], "contract": contract}));
+    project.task("ship", &["test"], "echo > ship.txt").run(&[]).exits(0);
+}
+
+#[test]
+fn from_does_not_pass_work_that_was_undone() {
+    let mut project = Project::new();
+    coded(&mut project, "echo good > lib");
+    project.write("src/lib", "old").run(&["--from", "ship"]).exits(1).says("has not seen");
+    project.run(&["--from", "test"]).exits(1);
+    assert_eq!(project.record("test")["status"], "blocked");
+    project.write("src/lib", "good, by hand").run(&["--from", "test"]).exits(0);
+}
+
+#[test]
+fn an_earlier_result_does_not_hide_a_file_that_a_later_attempt_added() {
+    let mut project = Project::new();
+    coded(&mut project, "echo good > lib; if prompt_has More; then echo bad > more; fi");
+    let path = format!("{TEMPLATE}/nodes/code/prompt.md");
+    let prompt = project.read(&path);
+    project.write(&path, "More").run(&[]).exits(1);
+    project.write(&path, prompt).run(&[]).exits(1);
+    assert_eq!(project.record("test")["status"], "blocked");
+    project.shell("rm src/more");
+    project.run(&[]).exits(0);
 }

@@ -179,13 +179,19 @@ fn take_as_it_stands(state: &State, node: NodeIx, key: &Key) -> Decision {
     if let Some(path) = deleted_artifact(found, &edits) {
         return Decision::Refuse(format!("its artifact `{path}` is missing"));
     }
+    let changed = changed_elsewhere(state, node, found);
+    let is_half_redone = past.attempts.last().is_some_and(|it| it.was_cut_short() && wrote(it));
+    if let Some(path) = changed.filter(|_| is_half_redone) {
+        return Decision::Refuse(format!("it was interrupted after it had changed `{path}`"));
+    }
     let differs =
         |counts: &dyn Fn(&str) -> bool| !found.key.is_empty() && !agree(&found.key, key, counts);
     let is_subject = |name: &str| name.starts_with("outputs:") || workspace_root(name).is_some();
     // A "no" that led to another round lets nothing pass, since that round has a verdict of its own.
     let reroutes = next(vertex, found, past.standing_answer(vertex, found)) == Next::Reroute;
     let stale = vouching(vertex, found)
-        .filter(|_| !reroutes && !pass.settings.is_excerpt && differs(&is_subject));
+        .filter(|_| !reroutes && !pass.settings.is_excerpt)
+        .filter(|_| changed.is_some() || differs(&is_subject));
     // A command whose files a person has mended is there for those files.
     let is_work =
         || !vertex.judges && vertex.question.is_none() && fix_at_stake(state, node).is_some();
@@ -258,16 +264,22 @@ fn deleted_artifact<'a>(attempt: &'a Attempt, edits: &Files) -> Option<&'a str> 
 
 /// Files outside the run folder are never restored, so they have to be there still: as the attempt
 /// left them or, for the node's latest result, as a person mended them or a later node left them.
-fn changed_elsewhere<'a>(state: &State, node: NodeIx, it: &'a Attempt) -> Option<&'a str> {
-    let (graph, files) = (&state.pass().graph, &state.history.files);
-    let past = state.history.node(&graph[node].id);
-    // A check of its gates that was cut short has changed nothing.
-    let latest =
-        past.attempts.iter().rfind(|it| it.kind == AttemptKind::Worked || !it.was_cut_short());
+/// Nor are they taken away, so no later attempt may have added to them.
+fn changed_elsewhere<'a>(state: &'a State, node: NodeIx, it: &'a Attempt) -> Option<&'a str> {
+    let (id, files) = (&state.pass().graph[node].id, &state.history.files);
+    let attempts = &state.history.node(id).attempts;
+    let latest = attempts.iter().rfind(|it| !it.was_cut_short() || wrote(it));
     let is_latest = latest.is_some_and(|last| last.number == it.number);
-    let intact = |key: &str, version: Option<_>| {
-        files.current(key) == version || (is_latest && is_last_written_from(state, node, key))
+    let is_intact = |key: &str| {
+        let original = || files.get(key).and_then(|entry| entry.original.as_ref());
+        let left = it.outputs.get(key).map_or_else(original, Option::as_ref);
+        files.current(key) == left || (is_latest && is_last_written_from(state, node, key))
     };
-    let mut elsewhere = it.outputs.iter().filter(|(key, _)| !in_run(key));
-    elsewhere.find(|(key, version)| !intact(key, version.as_ref())).map(|(key, _)| key.as_str())
+    let keys = it.outputs.keys().chain(files.written_by(id)).map(String::as_str);
+    keys.filter(|key| !in_run(key)).find(|key| !is_intact(key))
+}
+
+/// Whether it left files of its own. A check of the gates only carries those of earlier work.
+fn wrote(attempt: &Attempt) -> bool {
+    attempt.kind == AttemptKind::Worked && !attempt.outputs.is_empty()
 }

@@ -148,7 +148,7 @@ impl History {
             let is_as_before =
                 checked.as_ref().is_some_and(|it| it.outputs.get(key) == Some(version));
             let writer = || self.files.get(key).and_then(|entry| entry.writer.as_ref());
-            if is_as_before && !in_run(key) && writer().is_some_and(|writer| writer != id) {
+            if is_as_before && !in_run(key) && writer() != Some(id) {
                 continue;
             }
             if attempt.kind == AttemptKind::Worked {

@@ -8,6 +8,7 @@ use piflow_core::digest::{Digest, Hasher};
 use piflow_core::plan::{Agent, Node, Ops, Program};
 use piflow_core::record::{Key, WORKSPACE_KEY, in_run};
 use piflow_core::reuse::Part;
+use piflow_core::scheduler::State;
 use piflow_core::scope;
 use piflow_core::token::Token;
 use serde::Serialize;
@@ -182,5 +183,22 @@ fn add_files(bound: &Bound, key: &mut Key) {
         {
             Part::Outputs(root).add_to(key, pass.upstream_within(bound.index, root));
         }
+        let sees = |file: &str| sees_workspace || keys.iter().any(|it| scope::contains(it, file));
+        for file in discarded(bound, state).filter(|file| sees(file)) {
+            Part::Outputs(file).add_to(key, Digest::of("discarded"));
+        }
     });
+}
+
+/// The files of earlier nodes that a person has taken back. `--from` lets those nodes stand, so
+/// their outputs tell of work that is no longer there.
+fn discarded<'a>(bound: &Bound<'a>, state: &'a State) -> impl Iterator<Item = &'a String> {
+    let (pass, files) = (state.pass(), &state.history.files);
+    let end = bound.node.stage.min(bound.run.settings.first_stage);
+    let disowned = bound.run.sources.disowned(state).iter();
+    disowned.filter(move |key| {
+        let earlier = (0..end).flat_map(|stage| pass.graph.stage(stage));
+        let mut left = earlier.filter_map(|it| pass.node(it).attempt.as_ref()?.outputs.get(*key));
+        left.any(|version| version.as_ref() != files.current(key))
+    })
 }

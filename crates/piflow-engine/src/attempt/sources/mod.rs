@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use piflow_core::digest::Digest;
 use piflow_core::plan::Plan;
 use piflow_core::record::{Millis, Settings, WORKSPACE_KEY, in_run};
+use piflow_core::scheduler::State;
 use piflow_core::scope::{self, Entry};
 use piflow_core::token::{Bindings, Text};
 
@@ -34,6 +35,7 @@ pub(crate) struct Sources {
     watching: Watching,
     /// The keys of the run folder's input files that were found changed when the pass began.
     edited: OnceLock<Vec<String>>,
+    disowned: OnceLock<Vec<String>>,
     /// The keys of every node's artifacts, as far as they are known beforehand.
     artifacts: HashSet<String>,
     /// The same for scratch paths.
@@ -50,6 +52,7 @@ impl Sources {
             commit: OnceLock::new(),
             watching: Watching::default(),
             edited: OnceLock::new(),
+            disowned: OnceLock::new(),
             artifacts: contracts().flat_map(|it| &it.artifacts).filter_map(key).collect(),
             scratch: scratch.into_iter().collect(),
         }
@@ -86,6 +89,16 @@ impl Sources {
     /// For a path that is used whole, whatever git ignores: a seed, a skill, a script.
     pub fn whole(&self, run: &Run, key: &str) -> Option<Digest> {
         self.digest(run, key, Coverage::Everything)
+    }
+
+    /// The keys outside the run folder that a node once wrote, and that a person had made their own
+    /// again when the pass began.
+    pub fn disowned(&self, state: &State) -> &[String] {
+        self.disowned.get_or_init(|| {
+            let files = state.history.files.iter().filter(|(key, _)| !in_run(key));
+            let disowned = files.filter(|(_, it)| it.written_at > 0 && it.writer.is_none());
+            disowned.map(|(key, _)| key.clone()).collect()
+        })
     }
 
     pub fn note_edited(&self, keys: Vec<String>) {
