@@ -1,4 +1,4 @@
-//! `.harness/swarm.jsonl`: one JSON object a line, only ever appended to.
+//! `.harness/swarm.jsonl`: one JSON object a line. A whole line is never changed.
 //!
 //! A line ends with the hash of all that precedes that field, and holds the hash of the line
 //! before it. Writers take turns by a kernel lock, so there is one chain whatever the processes.
@@ -39,7 +39,7 @@ pub struct Verified {
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
-    #[error("it was altered, or never finished")]
+    #[error("it was altered")]
     Altered,
     #[error("it does not follow the line before it: lines were removed, added or rewritten")]
     Unchained,
@@ -52,8 +52,7 @@ pub fn path(workspace: &Path) -> PathBuf {
 pub fn verify(workspace: &Path) -> Result<Verified> {
     let path = path(workspace);
     let file = File::open(&path).at("read", &path)?;
-    // The length between two appends, so that a line being written is not taken for a torn one.
-    let length = file.lock_shared().and_then(|()| file.metadata()).at("read", &path)?.len();
+    let (length, _) = file.lock_shared().and_then(|()| whole_lines(&file)).at("read", &path)?;
     file.unlock().at("read", &path)?;
     let mut verified = Verified::default();
     for line in BufReader::new(io::Read::take(file, length)).split(b'\n') {
@@ -103,15 +102,31 @@ impl Audit {
 }
 
 fn append_line(mut file: &File, mut line: Value) -> io::Result<()> {
-    let length = file.metadata()?.len();
-    let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
-    file.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES))?;
+    let (length, tail) = whole_lines(file)?;
+    if length < file.metadata()?.len() {
+        file.set_len(length)?;
+    }
     line["prev"] = split(&tail).unwrap_or_default().1.into();
     let text = line.to_string();
     let body = &text[..text.len() - "}".len()];
-    // A power cut may have torn the last line, which then stays as it is.
     let gap = if tail.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" };
     file.write_all(format!("{gap}{body},\"hash\":\"{}\"}}\n", Digest::of(body)).as_bytes())
+}
+
+/// The length of the log and its last bytes, less a line that was never finished: a kill can end a
+/// write between two pages. A line that lacks only its line end counts as whole.
+fn whole_lines(file: &File) -> io::Result<(u64, Vec<u8>)> {
+    let written = file.metadata()?.len();
+    let mut length = written;
+    loop {
+        let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
+        file.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES))?;
+        let unended = tail.iter().rev().take_while(|byte| **byte != b'\n').count();
+        if unended == 0 || (length == written && split(&tail).is_some()) {
+            return Ok((length, tail));
+        }
+        length -= unended as u64;
+    }
 }
 
 /// What the hash of a line covers, and the hash that it claims.
@@ -144,6 +159,24 @@ mod tests {
         assert_eq!(faults(&text.replace(r#""b""#, r#""x""#)), [(2, Fault::Altered)]);
         assert_eq!(faults(&[lines[0], lines[2]].concat()), [(2, Fault::Unchained)]);
         assert_eq!(faults(&lines[1..].concat()), [(1, Fault::Unchained)]);
-        assert_eq!(faults(&text[..text.len() - 9]), [(3, Fault::Altered)]);
+        assert_eq!(faults(&format!("{}\n", &text[..text.len() - 9])), [(3, Fault::Altered)]);
+    }
+
+    #[test]
+    fn a_line_that_a_kill_tore_at_any_byte_is_no_damage() {
+        let project = tempfile::tempdir().unwrap();
+        let (root, log) = (project.path(), path(project.path()));
+        let append = || Audit::of(root).append("note", None, json!({"text": "x".repeat(300)}));
+        append().and_then(|()| append()).unwrap();
+        let text = std::fs::read(&log).unwrap();
+        let line_ends: Vec<_> = (0..text.len()).filter(|at| text[*at] == b'\n').collect();
+        for cut in 0..text.len() {
+            std::fs::write(&log, &text[..cut]).unwrap();
+            let whole = line_ends.iter().filter(|end| **end <= cut).count();
+            let seen = || verify(root).map(|it| (it.lines, it.faults)).unwrap();
+            assert_eq!(seen(), (whole, vec![]), "cut at {cut}");
+            append().unwrap();
+            assert_eq!(seen(), (whole + 1, vec![]), "cut at {cut}");
+        }
     }
 }
