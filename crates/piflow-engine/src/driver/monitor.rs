@@ -98,7 +98,13 @@ impl<'a> Monitor<'a> {
         if self.run.session.is_some() {
             return Ok(());
         }
-        self.views.write_workflow(&self.run.plan).and(self.write_views())
+        self.views.write_workflow(&self.run.plan)?;
+        // One from an earlier pass would say that the run is over. A first one can wait its turn.
+        if self.run.folder.record("run.json").exists() {
+            return self.write_views();
+        }
+        let update = self.run.book.read(|state| self.views.gather_state(state));
+        self.views.write(update)
     }
 
     pub fn take_in(&mut self, news: News) -> Result<()> {

@@ -88,7 +88,9 @@ impl Cell {
         };
         let socket = Arc::clone(self.slot().socket());
         let _subscription = stop.subscribe(&socket);
-        self.slot_mut().blank = self.jail().and_then(|jail| jail.blank().ok());
+        if std::mem::replace(&mut self.slot_mut().has_run, true) {
+            self.slot_mut().blank = self.jail().and_then(|jail| jail.blank().ok());
+        }
 
         let mut watch = Watch::new(&launch, &socket, stdin, [stdout, stderr], output);
         watch.until_reply().map_err(ProcessError::Pipe)?;

@@ -20,8 +20,10 @@ use crate::jail::Blank;
 pub struct Slot {
     reaper: Option<Reaper>,
     pub folder: PrivateFolder,
-    /// Made while the last process ran, when the driver had nothing else to do.
+    /// Made while the last process ran, when the driver had nothing else to do. Not during the
+    /// first, which is often the only one.
     pub blank: Option<Blank>,
+    pub has_run: bool,
     /// From a start until its end has been read. A slot that is left busy cannot be used again.
     pub busy: bool,
     /// Its reaper has run a jailed process, and would pass the jail's filter on to any other.
@@ -85,7 +87,7 @@ impl Drop for Reaper {
 
 impl Slot {
     pub fn new(folder: PrivateFolder) -> Self {
-        Self { reaper: None, folder, blank: None, busy: false, is_filtered: false }
+        Self { reaper: None, folder, blank: None, has_run: false, busy: false, is_filtered: false }
     }
 
     pub fn is_staffed(&self) -> bool {

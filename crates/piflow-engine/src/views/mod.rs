@@ -35,7 +35,7 @@ pub(crate) struct Views {
 
 /// What is to be written. Gathering it needs the state, and writing it must not hold that up.
 pub(crate) struct Update {
-    run: RunReport<Arc<RawValue>>,
+    run: Option<RunReport<Arc<RawValue>>>,
     state: Option<Gathered>,
 }
 
@@ -80,9 +80,14 @@ impl Views {
             });
             run.nodes.insert(pass.graph[node].id.clone(), text.clone());
         }
+        Update { run: Some(run), ..self.gather_state(state) }
+    }
+
+    /// Only `state.json`.
+    pub fn gather_state(&mut self, state: &State) -> Update {
         let is_flow = state.history.pinned.as_ref().is_some_and(|it| it.plan.flow.is_some());
         let is_current = std::mem::replace(&mut self.state_is_current, true) || is_flow;
-        Update { run, state: (!is_current).then(|| Gathered::of(state)) }
+        Update { run: None, state: (!is_current).then(|| Gathered::of(state)) }
     }
 
     pub fn write(&mut self, update: Update) -> Result<()> {
@@ -92,7 +97,7 @@ impl Views {
         if let Some(state) = update.state {
             write("state.json", self.channels.text(state, &self.secrets))?;
         }
-        write("run.json", json::pretty(&update.run))
+        update.run.map_or(Ok(()), |run| write("run.json", json::pretty(&run)))
     }
 
     /// The graph after all expansion, unlike the template's own `workflow.json`.

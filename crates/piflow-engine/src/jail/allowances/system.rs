@@ -81,7 +81,7 @@ pub fn grants(hidden: &[PathBuf]) -> Vec<Grant> {
     reads.extend(entries(usr).map(|entry| entry.path()).filter(|path| is_software(path)));
     reads.extend(LINKED_SETTINGS.iter().filter_map(|path| fs::canonicalize(path).ok()));
     // Root owns the secrets in `/etc`, so it needs no capability to read them.
-    if !rustix::process::geteuid().is_root() || is_public(etc, &mut reads) {
+    if !rustix::process::geteuid().is_root() || sort(etc, &mut reads) == Files::Public {
         reads.push(etc.to_owned());
     }
     let mut grants = readable(reads, hidden);
@@ -95,26 +95,35 @@ pub fn is_software(path: &Path) -> bool {
     (path.starts_with("/usr") && !path.starts_with(SOURCES)) || is_within(path, &SOFTWARE)
 }
 
-/// Whether everybody may read all that is in the folder. If not, adds the parts that they may.
-fn is_public(folder: &Path, public_parts: &mut Vec<PathBuf>) -> bool {
-    let mut whole = true;
-    let mut public = Vec::new();
+/// What everybody may read of the files at or below a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Files {
+    /// There are none, so a rule would grant nothing.
+    Absent,
+    Public,
+    Mixed,
+}
+
+/// If the folder is mixed, adds its public parts.
+fn sort(folder: &Path, public_parts: &mut Vec<PathBuf>) -> Files {
+    let (mut whole, mut public) = (Files::Absent, Vec::new());
     for entry in entries(folder) {
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            continue;
-        }
-        if folder == Path::new("/etc") && is_unused(&entry) {
-            whole = false;
-            continue;
-        }
-        let open_to_all = entry.metadata().ok().filter(|it| it.permissions().mode() & 0o004 != 0);
-        if open_to_all.is_some_and(|it| !it.is_dir() || is_public(&entry.path(), public_parts)) {
-            public.push(entry);
+        let is_open_to_all = |it: &fs::Metadata| it.permissions().mode() & 0o004 != 0;
+        let files = if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            Files::Absent
+        } else if folder == Path::new("/etc") && is_unused(&entry) {
+            Files::Mixed
         } else {
-            whole = false;
-        }
+            match entry.metadata().ok().filter(is_open_to_all) {
+                Some(found) if found.is_dir() => sort(&entry.path(), public_parts),
+                Some(_) => Files::Public,
+                None => Files::Mixed,
+            }
+        };
+        whole = whole.max(files);
+        public.extend((files == Files::Public).then_some(entry));
     }
-    if !whole {
+    if whole == Files::Mixed {
         public_parts.extend(public.iter().map(fs::DirEntry::path));
     }
     whole
@@ -142,8 +151,9 @@ mod tests {
             fs::write(&path, "").unwrap();
             fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
         }
+        fs::create_dir(etc.path().join("empty")).unwrap();
         let mut parts = Vec::new();
-        assert!(!is_public(etc.path(), &mut parts));
+        assert_eq!(sort(etc.path(), &mut parts), Files::Mixed);
         parts.sort();
         assert_eq!(parts, [etc.path().join("fonts"), etc.path().join("ssl/cert")]);
     }
