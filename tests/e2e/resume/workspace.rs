@@ -1,8 +1,9 @@
 //! The workspace as an input, and as a place to write.
 
+use piflow_testkit::template::reroute_to;
 use serde_json::json;
 
-use crate::project::{Project, RUN, sh, wait_until};
+use crate::project::{Project, RUN, TEMPLATE, sh, wait_until};
 use crate::steering::WAIT;
 
 fn repository() -> Project {
@@ -214,4 +215,54 @@ fn a_huge_folder_outside_the_workspace_is_still_an_input() {
     project.write(data.join("value"), "1").run(&[]).exits(0);
     project.write(data.join("value"), "22").run(&[]).exits(0);
     assert_eq!(project.artifact("read.txt"), "22");
+}
+
+/// `test` passes unless `src/bad` exists.
+fn with_a_test_of_src(deps: &[&str], reroutes: bool, project: &Project) {
+    let mut op = vec![sh("cd {{WORKSPACE}}/src && ! test -e bad && ! grep broken lib")];
+    op.extend(reroutes.then(|| reroute_to("code", 2)));
+    let contract = json!({"readScope": ["{{WORKSPACE}}/src"]});
+    project.node("test", json!({"deps": deps, "op": op, "contract": contract}));
+}
+
+fn writing_src(id: &str, deps: &[&str], script: &str, project: &Project) {
+    let op = [sh(&format!("cd {{{{WORKSPACE}}}}/src && {script}"))];
+    let contract = json!({"owns": ["{{WORKSPACE}}/src/**"], "readScope": []});
+    project.node(id, json!({"deps": deps, "op": op, "contract": contract}));
+}
+
+#[test]
+fn what_a_removed_node_left_in_the_workspace_is_tested() {
+    for until in [&["--until", "spoil"][..], &[]] {
+        let project = Project::new();
+        project.write("src/lib", "");
+        writing_src("code", &[], "echo fine > lib", &project);
+        with_a_test_of_src(&["code"], false, &project);
+        project.run(&[]).exits(0);
+        writing_src("spoil", &["code"], "echo > bad", &project);
+        with_a_test_of_src(&["spoil"], false, &project);
+        project.run(until).exits(until.is_empty().into());
+
+        let nodes = project.root.join(TEMPLATE).join("nodes");
+        std::fs::remove_dir_all(nodes.join("spoil")).unwrap();
+        with_a_test_of_src(&["code"], false, &project);
+        project.run(&[]).exits(1).says("test is blocked");
+        std::fs::remove_file(project.root.join("src/bad")).unwrap();
+        project.run(&[]).exits(0);
+    }
+}
+
+#[test]
+fn an_old_pass_does_not_cover_what_a_skipped_round_left() {
+    let project = Project::new();
+    project.write("src/lib", "");
+    writing_src("code", &[], "echo fine > lib", &project);
+    with_a_test_of_src(&["code"], true, &project);
+    project.run(&[]).exits(0);
+    writing_src("code", &[], "grep -q broken lib && echo > bad; echo broken > lib", &project);
+    project.run(&[]).exits(1);
+    assert!(project.root.join("src/bad").exists());
+
+    writing_src("code", &[], "echo fine > lib", &project);
+    project.run(&[]).exits(1);
 }

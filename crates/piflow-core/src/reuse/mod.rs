@@ -142,7 +142,12 @@ fn take(state: &State, node: NodeIx, found: &Arc<Attempt>, key: &Key) -> Result<
     if let Some(path) = changed_elsewhere(state, node, found) {
         return Err(format!("`{path}` is no longer as the node left it"));
     }
-    let was_judged = !found.was_cut_short() && found.class() != Some(FailureClass::Setup);
+    let stale = vouching(vertex, found).filter(|_| predates_work(state, past, found));
+    if stale == Some(Vouching::Itself) {
+        return Err(HAS_NOT_SEEN.into());
+    }
+    let was_judged =
+        !found.was_cut_short() && found.class() != Some(FailureClass::Setup) && stale.is_none();
     if found.ended_cleanly() && !(edits.is_empty() && found.key == *key && was_judged) {
         return Ok(Decision::Recheck(found.clone(), edits));
     }
@@ -277,6 +282,17 @@ fn changed_elsewhere<'a>(state: &'a State, node: NodeIx, it: &'a Attempt) -> Opt
     };
     let keys = it.outputs.keys().chain(files.written_by(id)).map(String::as_str);
     keys.filter(|key| !in_run(key)).find(|key| !is_intact(key))
+}
+
+/// Whether a later attempt has replaced this one, and nodes have since written where it read in the
+/// workspace. Nothing takes those writes back, and a key omits those of a round that is now skipped.
+fn predates_work(state: &State, past: &NodeHistory, it: &Attempt) -> bool {
+    let latest = past.attempts.iter().rfind(|it| !it.was_cut_short());
+    let roots = it.key.keys().filter_map(|name| workspace_root(name));
+    latest.is_some_and(|latest| latest.number > it.number)
+        && roots.flat_map(|root| state.history.files.within(root)).any(|(_, file)| {
+            file.writer.is_some() && file.written_at > it.ended_at && file.current != file.original
+        })
 }
 
 /// Whether it left files of its own. A check of the gates only carries those of earlier work.

@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use piflow_core::plan::Node;
-use piflow_core::record::{Drift, Event, Files, Version, in_run};
-use piflow_core::scheduler::{Next, State, next};
+use piflow_core::record::{Drift, Event, Files, Version, WORKSPACE_KEY, in_run};
+use piflow_core::scheduler::{FileEntry, Next, State, next};
 use piflow_core::scope::is_litter;
 
 use super::Run;
@@ -40,7 +40,19 @@ pub(super) fn observe_workspace(run: &Run) -> Result<()> {
             record(run, files, Drift::Mended)?;
         }
     }
-    record(run, edited, Drift::Edited)
+    record(run, edited, Drift::Edited)?;
+    record(run, run.book.read(|state| left_by_removed_nodes(run, state)), Drift::Edited)
+}
+
+/// Such files reach no key as anybody's output any more, so they have to count as the workspace's.
+fn left_by_removed_nodes(run: &Run, state: &State) -> Files {
+    let planned: BTreeSet<_> = run.plan.nodes.iter().map(|node| node.id.as_str()).collect();
+    let is_left = |entry: &FileEntry| {
+        entry.current != entry.original
+            && entry.writer.as_deref().is_some_and(|id| !planned.contains(id))
+    };
+    let left = state.history.files.within(WORKSPACE_KEY).filter(|(_, entry)| is_left(entry));
+    left.map(|(key, entry)| (key.clone(), entry.current.clone())).collect()
 }
 
 /// Takes the fixes out of `edited`. A node that holds an earlier fix is listed without any new one.
