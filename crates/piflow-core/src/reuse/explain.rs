@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::key::source_root;
+use super::key::{COMMIT, source_root};
 use crate::record::{Attempt, Key, NodeIx, WORKSPACE_KEY};
 use crate::scheduler::{State, Upstream};
 use crate::scope;
@@ -20,7 +20,7 @@ pub(super) fn explain(state: &State, node: NodeIx, earlier: &Attempt, key: &Key)
     for name in names.filter(|name| earlier.key.get(*name) != key.get(*name)) {
         let words = match name.split_once(':') {
             None if name == "evidence" => "the failure that it has to mend".into(),
-            None if name == "commit" => "the workspace's commit".into(),
+            None if name == COMMIT => "the workspace's commit".into(),
             None => format!("its {name}"),
             Some(("arg", name)) => format!("the argument `{name}`"),
             Some(("state", name)) => format!("the state channel `{name}`"),

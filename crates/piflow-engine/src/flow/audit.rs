@@ -52,7 +52,8 @@ pub fn path(workspace: &Path) -> PathBuf {
 pub fn verify(workspace: &Path) -> Result<Verified> {
     let path = path(workspace);
     let file = File::open(&path).at("read", &path)?;
-    let (length, _) = file.lock_shared().and_then(|()| whole_lines(&file)).at("read", &path)?;
+    let written = file.lock_shared().and_then(|()| file.metadata()).at("read", &path)?.len();
+    let (length, _) = whole_lines(&file, written).at("read", &path)?;
     file.unlock().at("read", &path)?;
     let mut verified = Verified::default();
     for line in BufReader::new(io::Read::take(file, length)).split(b'\n') {
@@ -102,8 +103,9 @@ impl Audit {
 }
 
 fn append_line(mut file: &File, mut line: Value) -> io::Result<()> {
-    let (length, tail) = whole_lines(file)?;
-    if length < file.metadata()?.len() {
+    let written = file.metadata()?.len();
+    let (length, tail) = whole_lines(file, written)?;
+    if length < written {
         file.set_len(length)?;
     }
     line["prev"] = split(&tail).unwrap_or_default().1.into();
@@ -115,8 +117,7 @@ fn append_line(mut file: &File, mut line: Value) -> io::Result<()> {
 
 /// The length of the log and its last bytes, less a line that was never finished: a kill can end a
 /// write between two pages. A line that lacks only its line end counts as whole.
-fn whole_lines(file: &File) -> io::Result<(u64, Vec<u8>)> {
-    let written = file.metadata()?.len();
+fn whole_lines(file: &File, written: u64) -> io::Result<(u64, Vec<u8>)> {
     let mut length = written;
     loop {
         let mut tail = vec![0; length.min(TAIL_BYTES) as usize];

@@ -157,7 +157,9 @@ impl Cell {
         })?;
 
         self.slot_mut().busy = true;
-        self.slot_mut().is_filtered |= ruleset.is_some();
+        if ruleset.is_some() {
+            self.slot_mut().note_jailed_start();
+        }
         let stdin = stdin.as_ref().map_or(self.pool.no_input.as_fd(), AsFd::as_fd);
         let mut descriptors: Vec<BorrowedFd> = vec![stdin, stdout.as_fd(), stderr.as_fd()];
         descriptors.extend(ruleset.as_ref().map(AsFd::as_fd));

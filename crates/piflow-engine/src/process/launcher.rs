@@ -91,7 +91,7 @@ impl Launcher {
     /// process until it runs one.
     pub fn cell(&self, mut confinement: Confinement) -> Result<Cell, ProcessError> {
         confinement.full_access |= self.0.jail.is_none();
-        let suits = |slot: &Slot| !(confinement.full_access && slot.is_filtered);
+        let suits = |slot: &Slot| !(confinement.full_access && slot.is_filtered());
         let mut idle = std::iter::from_fn(|| {
             let mut idle = lock(&self.0.idle);
             idle.iter().rposition(suits).map(|position| idle.remove(position))

@@ -26,8 +26,6 @@ pub struct Slot {
     pub has_run: bool,
     /// From a start until its end has been read. A slot that is left busy cannot be used again.
     pub busy: bool,
-    /// Its reaper has run a jailed process, and would pass the jail's filter on to any other.
-    pub is_filtered: bool,
 }
 
 /// Dropping it ends the process, and waits for that.
@@ -35,6 +33,7 @@ pub struct Reaper {
     /// Absent once it has been waited for.
     process: Option<Pid>,
     socket: Arc<UnixStream>,
+    /// It has the jail's filter, and would pass that on to any process.
     is_filtered: bool,
 }
 
@@ -87,17 +86,25 @@ impl Drop for Reaper {
 
 impl Slot {
     pub fn new(folder: PrivateFolder) -> Self {
-        Self { reaper: None, folder, blank: None, has_run: false, busy: false, is_filtered: false }
+        Self { reaper: None, folder, blank: None, has_run: false, busy: false }
     }
 
     pub fn is_staffed(&self) -> bool {
         self.reaper.is_some()
     }
 
+    pub fn is_filtered(&self) -> bool {
+        self.reaper.as_ref().is_some_and(|reaper| reaper.is_filtered)
+    }
+
+    /// A reaper installs the filter for its first jailed process.
+    pub fn note_jailed_start(&mut self) {
+        self.reaper.iter_mut().for_each(|reaper| reaper.is_filtered = true);
+    }
+
     pub fn staff(&mut self, reaper: Reaper, run_lock: Option<BorrowedFd>) -> io::Result<()> {
         let locks: Vec<BorrowedFd> = run_lock.into_iter().chain([self.folder.lock()]).collect();
         wire::send_hold(&reaper.socket, &self.folder.path, &locks)?;
-        self.is_filtered = reaper.is_filtered;
         self.reaper = Some(reaper);
         Ok(())
     }

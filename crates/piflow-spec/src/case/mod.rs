@@ -109,9 +109,8 @@ impl Case {
             }
         };
         let CaseFile { results, answers, expect, .. } = &self.file;
-        let workers = ids(|node| {
-            node.agent().is_some() || node.call().is_some() || node.effects().next().is_some()
-        });
+        let workers =
+            ids(|node| node.agent().is_some() || node.call().is_some() || node.has_effects());
         let what = "a node that runs an agent, calls a tool or has an effect";
         check(root.key("results"), results.keys().collect(), workers, what);
         check(root.key("answers"), answers.keys().collect(), askers, "a node that asks a question");
